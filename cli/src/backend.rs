@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use secrecy::SecretString;
 use whasp_inbox_aws::Stack;
-use whasp_inbox_core::Inbox;
 use whasp_inbox_core::record::Status;
+use whasp_inbox_core::settings::Source;
 use whasp_inbox_core::time::SystemClock;
-use whasp_inbox_sqlite::{Database, Mailbox, Note, OpenError};
+use whasp_inbox_core::{Inbox, Settings};
+use whasp_inbox_sqlite::{Database, Mailbox, OpenError};
 
 use crate::args::Common;
 use crate::file_secret;
@@ -25,6 +26,16 @@ pub enum Backend {
 
 pub fn cannot_use(path: &Path) -> String {
     format!("cannot use {}", path.display())
+}
+
+/// The settings that can draw a warning, as the template makes them from its parameters.
+fn stack_setting(stack: &Stack, name: &str) -> Option<String> {
+    match name {
+        "AGENT_EVENTS" => stack.parameter("AgentEvents").map(Into::into),
+        "BURST_WINDOW" => Some(format!("{}s", stack.parameter("BurstWindowSeconds")?)),
+        "BURST_MAX_WAIT" => Some(format!("{}s", stack.parameter("BurstMaxWaitSeconds")?)),
+        _ => None,
+    }
 }
 
 impl Backend {
@@ -75,6 +86,7 @@ impl Backend {
                 api_key: stack.credentials.credentials().await?.api_key.is_some(),
                 print_replies: false,
                 retention: Some(self.retention()?),
+                warnings: Settings::read(&Source(&|name| stack_setting(stack, name)))?.warnings(),
             },
         })
     }
@@ -101,7 +113,7 @@ impl Backend {
     /// Proves that [`store_secret`](Self::store_secret) can work.
     pub async fn check_secret_writable(&self) -> Result<()> {
         match self {
-            Self::File(db) => db.set_note(Note::WriteCheck, self.inbox().now().to_string()).await?,
+            Self::File(db) => db.check_writable().await?,
             Self::Stack(stack) => stack.webhook_secret.check_writable().await?,
         }
         Ok(())

@@ -1,6 +1,7 @@
 """Servers on loopback that play an agent, whasp, and an unreliable way to AWS."""
 
 import base64
+import hmac
 import http.client
 import json
 import os
@@ -27,11 +28,18 @@ def new_secret():
 
 def signed(secret, event_id, body):
     now = datetime.now(UTC)
+    if isinstance(body, str):
+        signature = Webhook(secret).sign(event_id, now, body)
+    else:
+        # The library signs only text.
+        key = base64.b64decode(secret.removeprefix("whsec_"))
+        mac = hmac.digest(key, f"{event_id}.{int(now.timestamp())}.".encode() + body, "sha256")
+        signature = "v1," + base64.b64encode(mac).decode()
     return {
         "content-type": "application/json",
         "webhook-id": event_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(secret).sign(event_id, now, body),
+        "webhook-signature": signature,
     }
 
 

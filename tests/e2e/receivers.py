@@ -7,6 +7,7 @@ import subprocess
 import time
 import uuid
 from datetime import UTC, datetime
+from pathlib import Path
 
 from local_aws import TARGET, environment, free_port
 from mocks import AGENT_TOKEN, API_KEY, request, signed
@@ -91,7 +92,7 @@ class Serve(Receiver):
 
     def __init__(self, folder, agent, whasp):
         self.folder, self.whasp, self.process = folder, whasp, None
-        self.program, self.arguments, self.options = CLI, [], {}
+        self.wrapper, self.program, self.arguments, self.options = [], CLI, [], {}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/whasp/webhook"
         self.env = environment("http://127.0.0.1:1") | {"WHASP_API_URL": whasp.url, "WHASP_API_KEY": API_KEY}
@@ -106,7 +107,14 @@ class Serve(Receiver):
     def start(self):
         starts = self.logs().count("Listening on")
         with self.log.open("ab") as log:
-            command = [self.program, "serve", "--listen", f"127.0.0.1:{self.port}", *self.arguments]
+            command = [
+                *self.wrapper,
+                self.program,
+                "serve",
+                "--listen",
+                f"127.0.0.1:{self.port}",
+                *self.arguments,
+            ]
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self.env | self.settings, stdout=log, stderr=log, **self.options
             )
@@ -132,6 +140,11 @@ class Serve(Receiver):
 
     def idle(self):
         return True
+
+    def peak_mb(self):
+        return (
+            int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+        )
 
     def logs(self):
         return self.log.read_text()

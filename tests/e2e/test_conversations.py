@@ -175,6 +175,23 @@ def test_retry_after_is_obeyed_from_the_agent_and_from_whasp(inbox, agent, whasp
     assert all(mock.calls[1].at - mock.calls[0].at >= 2.9 for mock in (agent, whasp))
 
 
+def test_a_short_throttle_is_waited_out_inside_the_attempt(inbox, agent, whasp):
+    parts = [f"part {number}" for number in range(8)]
+    agent.script = [(200, {"reply": parts})]
+    whasp.script = [None, (429, {})] + [None, (429, {}, {"retry-after-ms": 50})] * 6
+    event_id = inbox.say("sekrit")
+    inbox.settle()
+    assert (whasp.got[CHAT], inbox.show(event_id)["attempts"]) == (parts, 1)
+
+
+def test_feeds_are_never_answered(inbox, agent, whasp):
+    inbox.configure(AGENT_EVENTS="*")
+    for chat in ("status@broadcast", "1700000000@broadcast", "120363000000000000@newsletter"):
+        inbox.say("sekrit", chat)
+    inbox.settle()
+    assert (inbox.status()["done"], len(agent.calls), whasp.calls) == (3, 3, [])
+
+
 def test_only_a_reply_to_a_message_is_ever_sent(inbox, agent, whasp):
     inbox.configure(AGENT_EVENTS="message.sent, reaction.received")
     silent = [

@@ -44,6 +44,15 @@ def test_folded_signature_headers_verify(inbox, whasp):
         assert request(inbox.url, body, headers | {"webhook-signature": folded}) == 204
 
 
+def test_a_signed_post_is_taken_on_any_path(inbox, whasp):
+    base, paths = inbox.url.removesuffix("/whasp/webhook"), ["/whasp/webhook/", "/", "/hook", "/healthz"]
+    for path in paths:
+        body = json.dumps(message("sekrit"))
+        assert request(base + path, body, signed(whasp.secret, path, body)) == 204
+        assert request(base + path, body, signed(new_secret(), "forged", body)) == 401
+    assert sorted(row["id"] for row in inbox.json("list")) == sorted(paths)
+
+
 def test_other_requests_get_their_status(inbox):
     base = inbox.url.removesuffix("/whasp/webhook")
     assert request(f"{base}/healthz", method="GET") == 200

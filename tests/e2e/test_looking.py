@@ -23,6 +23,8 @@ def test_list_pages_and_filters(inbox):
         n for n in range(11, -1, -1) if times[3] <= times[n] < times[9]
     ]
     assert (listed("--until", "1h"), len(listed("--since", "2020-01-01"))) == ([], 12)
+    for command in ("list", "retry"):
+        assert "there is +15551" in inbox.run(command, "--chat", "1 555 1", check=False).stderr
     assert "2027-01-31" in inbox.run("list", "--since", "01/02/2027", check=False).stderr
 
 

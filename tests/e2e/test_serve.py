@@ -1,35 +1,20 @@
-"""`serve` as a process: its first minute, its end, and a hostile machine and network."""
+"""`serve` as a process: its first minute, its end, and its settings."""
 
 import http.client
 import json
 import os
 import re
-import resource
 import shlex
 import signal
-import socket
 import sqlite3
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 
 from local_aws import ROOT
-from mocks import request, signed
 from receivers import CHAT, message, until
-
-
-def connect(serve, data=b""):
-    client = socket.create_connection(("127.0.0.1", serve.port), timeout=30)
-    client.sendall(data)
-    return client
-
-
-def head(length):
-    return f"POST /whasp/webhook HTTP/1.1\r\nhost: x\r\ncontent-length: {length}\r\n\r\n".encode()
 
 
 def test_with_no_setting_it_prints_a_command_that_works(unstarted):
@@ -51,7 +36,7 @@ def test_with_no_setting_it_prints_a_command_that_works(unstarted):
     assert unstarted.post(message("hi"), secret=secret) == 204
 
 
-@pytest.mark.parametrize("secret", ["whsec_", "whsec_not*base64"])
+@pytest.mark.parametrize("secret", ["whsec_", "whsec_not*base64", "whsec_MfKQ"])
 def test_a_useless_secret_is_refused_at_the_start(unstarted, secret):
     failed = unstarted.run(
         "serve", "--listen", "127.0.0.1:0", check=False, env={"WHASP_WEBHOOK_SECRET": secret}
@@ -80,13 +65,55 @@ def test_sigterm_lets_the_running_turn_finish_and_keeps_the_rest_in_order(serve,
     until(lambda: agent.calls)
     serve.process.send_signal(signal.SIGTERM)
     until(lambda: "stopping" in serve.logs())
+    # Deliveries get in for as long as that turn runs.
+    serve.say("5")
     release.set()
     assert (serve.process.wait(30), whasp.got[CHAT]) == (0, ["re: 0"])
     serve.start()
     serve.settle()
     assert [(turn["text"], turn["attempt"]) for turn in agent.turns] == [
-        (str(number), 1) for number in range(5)
+        (str(number), 1) for number in range(6)
     ]
+
+
+@pytest.mark.parametrize("signals", [1, 2])
+def test_a_log_that_nobody_reads_stops_neither_deliveries_nor_a_signal(unstarted, agent, signals):
+    serve, release = unstarted, threading.Event()
+    agent.script = [lambda _: release.wait(60) and None] * (signals - 1)
+    command = [serve.program, "serve", "--listen", f"127.0.0.1:{serve.port}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pipesize": 4096}
+    serve.process = subprocess.Popen(command, cwd=serve.folder, env=serve.env | serve.settings, **pipes)
+    assert b"Listening" in serve.process.stdout.readline()
+    for number in range(200):
+        serve.say("hi", f"+1555{number}")
+    for _ in range(signals):
+        serve.process.send_signal(signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            serve.process.wait(0.5)
+    assert (serve.process.wait(30), len(serve.json("list"))) == (signals - 1, 200)
+    release.set()
+
+
+def test_log_lines_that_are_dropped_are_counted(unstarted):
+    serve, lines = unstarted, 20_000
+    command = [serve.program, "serve", "--json", "--listen", f"127.0.0.1:{serve.port}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    serve.process = subprocess.Popen(command, cwd=serve.folder, env=serve.env | serve.settings, **pipes)
+    assert b"Listening" in serve.process.stderr.readline()
+    with closing(http.client.HTTPConnection("127.0.0.1", serve.port, timeout=30)) as client:
+        for _ in range(lines):
+            client.request("POST", "/whasp/webhook")
+            assert client.getresponse().read()
+    written = 0
+    while "dropped" not in (line := json.loads(serve.process.stdout.readline()))["message"]:
+        written += 1
+    assert written + line["lines"] == lines
+
+
+def test_a_misleading_setting_is_named_by_serve_and_by_status(serve):
+    serve.configure(AGENT_EVENTS="message.send", BURST_WINDOW="15s")
+    for said in (serve.logs(), serve.run("status").stdout):
+        assert "AGENT_EVENTS names message.send" in said and "BURST_WINDOW is 15s" in said
 
 
 def test_a_restart_keeps_a_retrys_wait_and_place_and_takes_up_a_retry_made_meanwhile(serve, agent):
@@ -102,112 +129,12 @@ def test_a_restart_keeps_a_retrys_wait_and_place_and_takes_up_a_retry_made_meanw
     assert agent.calls[2].at - agent.calls[1].at >= 2
 
 
-def test_expired_records_are_removed(serve):
-    old, new = serve.say("old"), serve.say("new")
-    serve.settle()
-    with closing(sqlite3.connect(serve.folder / "inbox.db", isolation_level=None)) as db:
-        db.execute("UPDATE records SET expires_at = 1 WHERE id = ?", (old,))
-    serve.crash()
-    until(lambda: [row["id"] for row in serve.json("list")] == [new])
-
-
-def test_a_locked_file_is_a_503_and_a_running_turn_outlasts_it(serve, agent, whasp):
-    release = threading.Event()
-    agent.script = [lambda _: release.wait(30) and None]
-    serve.say("running")
-    until(lambda: agent.calls)
-    event = message("locked out")
-    with closing(sqlite3.connect(serve.folder / "inbox.db", isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        release.set()
-        assert serve.post(event) == 503
-        assert serve.status()["pending"] == 1
-    assert serve.post(event) == 204
-    serve.settle()
-    assert (agent.texts, whasp.got[CHAT]) == (["running", "locked out"], ["re: running", "re: locked out"])
-
-
-@pytest.mark.parametrize("name", ["inbox.db", "inbox.db-wal"])
-def test_a_file_that_has_been_moved_away_is_a_503(serve, agent, name):
-    event = message("hi")
-    os.rename(serve.folder / name, serve.folder / "elsewhere")
-    assert serve.post(event) == 503 and "moved or deleted" in serve.logs()
-    os.rename(serve.folder / "elsewhere", serve.folder / name)
-    assert serve.post(event) == 204
-    serve.settle()
-    assert agent.texts == ["hi"]
-
-
 def test_print_replies_does_not_use_up_a_real_backlog(serve):
     serve.configure(BURST_WINDOW="5m", BURST_MAX_WAIT="5m")
     serve.say("waiting")
     serve.stop()
     refused = serve.run("serve", "--listen", "127.0.0.1:0", "--print-replies", check=False, timeout=60)
     assert "customers waiting" in refused.stderr
-
-
-def test_a_full_disk_is_a_503_and_nothing_acknowledged_is_lost(unstarted, agent, whasp):
-    # A limit on the size of files makes writes fail as a full disk does, and can be lifted.
-    unstarted.options = {"preexec_fn": lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN)}
-    serve = unstarted
-    serve.start()
-    resource.prlimit(serve.process.pid, resource.RLIMIT_FSIZE, (1_000_000, resource.RLIM_INFINITY))
-    events, refused = [], []
-    while len(refused) < 3:
-        assert len(events) < 2000, "the disk never filled"
-        events.append(message(str(len(events)), f"+1555{len(events)}"))
-        if (status := serve.post(events[-1])) != 204:
-            assert status == 503
-            refused.append(events[-1])
-    resource.prlimit(serve.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert [serve.post(event) for event in refused] == [204] * 3
-    serve.settle()
-    assert whasp.got == {f"+1555{n}": [f"re: {n}"] for n in range(len(events))}
-    assert len(agent.calls) == len(events)
-
-
-def test_slow_and_half_open_clients_hold_up_nobody_and_are_dropped(serve):
-    stalled = [
-        connect(serve, start)
-        for start in (b"", b"POST /whasp", head(100) + b"{", head(4_000_000) + b"{" * 20_000) * 50
-    ]
-    cut_off = connect(serve, head(100) + b"{")
-    cut_off.shutdown(socket.SHUT_WR)
-    assert b" 204 " not in cut_off.recv(100)
-    serve.say("hello")
-    for client in stalled:
-        with client, suppress(ConnectionResetError):
-            while chunk := client.recv(4096):
-                assert b" 204 " not in chunk
-    serve.say("x" * 3_000_000)
-    assert len(serve.json("list")) == 2
-
-
-def test_a_client_that_hangs_up_at_once_is_still_handled(serve, agent, whasp):
-    for number in range(20):
-        body = json.dumps(message(str(number)))
-        client = http.client.HTTPConnection("127.0.0.1", serve.port)
-        client.request("POST", "/whasp/webhook", body, signed(whasp.secret, f"evt_{number}", body))
-        client.close()
-    until(lambda: len(agent.calls) == 20)
-
-
-def test_oversized_bodies_are_refused_within_a_memory_cap(serve):
-    resource.prlimit(serve.process.pid, resource.RLIMIT_AS, (4 << 30,) * 2)
-    assert b" 413 " in connect(serve, head(10**12)).recv(100)
-
-    def flood(number):
-        with suppress(ConnectionError):
-            if number % 2:
-                return request(serve.url, b"x" * 4_000_000)
-            return request(serve.url, (b"x" * 100_000 for _ in range(200)))
-
-    with ThreadPoolExecutor(60) as pool:
-        statuses = set(pool.map(flood, range(120)))
-    assert {401, 413} <= statuses <= {401, 413, 503, None}
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{serve.process.pid}/status").read_text())
-    assert int(peak[1]) < 100 * 1024, "those bodies come to 1.4 GB"
-    serve.say("still here")
 
 
 @pytest.mark.parametrize(

@@ -130,12 +130,7 @@ impl Harness {
             .timing;
         Self {
             ingress: Ingress { inbox: inbox.clone(), keys: Cached::fixed(keys()) },
-            worker: Worker {
-                inbox: inbox.clone(),
-                handler: Arc::new(Obedient(outside.clone())),
-                sender: outside.clone(),
-                timing,
-            },
+            worker: Worker::new(inbox.clone(), Arc::new(Obedient(outside.clone())), outside.clone(), timing),
             outside,
             db,
             inbox,

@@ -43,3 +43,12 @@ fn a_bad_value_is_refused_by_name_and_not_repeated() {
         assert!(message.starts_with(name) && !message.contains(value), "{message}");
     }
 }
+
+#[test]
+fn settings_that_would_mislead_are_followed_or_draw_a_warning() {
+    let long = with("BURST_WINDOW", "15s").unwrap();
+    assert_eq!((long.timing.burst_max_wait.as_secs(), long.warnings().len()), (30, 0));
+    assert!(with("BURST_MAX_WAIT", "1s").unwrap().warnings()[0].contains("ends every burst after 1s"));
+    assert!(with("AGENT_EVENTS", "message.send").unwrap().warnings()[0].contains("names message.send,"));
+    assert_eq!(with("AGENT_EVENTS", "message.sent, *").unwrap().warnings().len(), 0);
+}

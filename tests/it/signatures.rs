@@ -67,13 +67,22 @@ fn an_empty_secret_is_no_key() {
     for secret in ["", " ", "whsec_", &format!("{SECRET} whsec_")] {
         assert_eq!(secret.parse::<Keys>().unwrap_err(), BadSecret::Empty);
     }
+    assert_eq!(SECRET[..26].parse::<Keys>().unwrap_err(), BadSecret::TooShort);
     assert_eq!("(not-set)".parse::<Keys>().unwrap_err(), BadSecret::NotBase64);
 }
 
 #[test]
 fn any_of_several_secrets_verifies_however_it_is_written() {
-    let signed = headers(ID, &AT.to_string(), &"whsec_YWJjZA==".parse::<Keys>().unwrap().sign(ID, AT, BODY));
-    for secrets in ["YWJjZA==", "whsec_YWJjZA", &format!("{SECRET}  whsec_YWJjZA==\n")] {
+    let signed = headers(
+        ID,
+        &AT.to_string(),
+        &"whsec_YWJjZGVmZ2hpamtsbW5vcA==".parse::<Keys>().unwrap().sign(ID, AT, BODY),
+    );
+    for secrets in [
+        "YWJjZGVmZ2hpamtsbW5vcA==",
+        "whsec_YWJjZGVmZ2hpamtsbW5vcA",
+        &format!("{SECRET}  whsec_YWJjZGVmZ2hpamtsbW5vcA==\n"),
+    ] {
         assert_eq!(verify(&secrets.parse().unwrap(), &signed, BODY, AT), Ok(()));
     }
 }
@@ -95,7 +104,7 @@ proptest! {
 
     #[test]
     fn we_agree_with_the_standardwebhooks_library(
-        key in prop::collection::vec(any::<u8>(), 1..100),
+        key in prop::collection::vec(any::<u8>(), 16..100),
         id in "[!-~]{1,40}",
         body in ".{0,200}",
         age in prop_oneof![-250..250i64, 400..9000i64, -9000..-400i64],

@@ -10,7 +10,7 @@ use whasp_inbox_core::worker::Verdict;
 use crate::harness::{Harness, MINUTE, message};
 
 /// The waits that a failing turn is given, up to its death.
-async fn waits(text: &str) -> Vec<u64> {
+async fn waits(text: &str) -> Vec<f64> {
     let it = Harness::new("0s");
     it.post("evt", message("a", text)).await;
     let (ticket, mut waits) = (it.tickets().remove(0), Vec::new());
@@ -19,7 +19,7 @@ async fn waits(text: &str) -> Vec<u64> {
             matches!(it.worker.work(&ticket, None).await, Verdict::Wait(_)),
             "an early ticket is no attempt"
         );
-        waits.push(wait.as_secs());
+        waits.push(wait.as_secs_f64());
         it.pass(wait);
     }
     assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
@@ -29,14 +29,19 @@ async fn waits(text: &str) -> Vec<u64> {
     waits
 }
 
+fn assert_jittered(waits: Vec<f64>, least: [f64; 5]) {
+    assert_ne!(waits, least);
+    assert!(waits.iter().zip(least).all(|(wait, least)| (least..=900f64.min(least * 1.202)).contains(wait)));
+}
+
 #[tokio::test]
 async fn six_attempts_with_doubling_waits_and_then_dead() {
-    assert_eq!(waits("fail").await, [10, 20, 40, 80, 160]);
+    assert_jittered(waits("fail").await, [10.0, 20.0, 40.0, 80.0, 160.0]);
 }
 
 #[tokio::test]
 async fn a_longer_retry_after_wins_up_to_fifteen_minutes() {
-    assert_eq!(waits("later").await, [900, 225, 44, 80, 160]);
+    assert_jittered(waits("later").await, [900.0, 225.0, 44.4, 80.0, 160.0]);
 }
 
 #[tokio::test]
@@ -48,10 +53,9 @@ async fn a_failure_in_a_batch_holds_back_its_own_chat_and_no_other() {
     let batch = it.tickets();
     let kept = it.worker.work_batch(batch.clone(), &*it.outside, it.inbox.now() + MINUTE * 2).await;
     assert_eq!(kept, [batch[0].clone(), batch[2].clone()]);
-    assert_eq!(
-        *it.outside.postponed.lock(),
-        ["a1", "a2"].map(|id| (EventId::new(id), Duration::from_secs(10)))
-    );
+    let postponed = it.outside.postponed.lock().clone();
+    assert!(postponed[0].1 >= Duration::from_secs(10));
+    assert_eq!(postponed, ["a1", "a2"].map(|id| (EventId::new(id), postponed[0].1)));
     assert_eq!(it.record("b1").await.unwrap().status, Status::Done);
     assert!(it.record("a2").await.unwrap().is_waiting());
 

@@ -1,10 +1,8 @@
 //! `erase`.
 
-use anyhow::{Context, Result, ensure};
-use futures_util::TryStreamExt;
+use anyhow::{Context, Result};
 use serde_json::json;
 use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::Filter;
 use whasp_inbox_sqlite::Mailbox;
 
 use crate::args::Common;
@@ -28,6 +26,7 @@ pub struct Args {
 pub async fn run(args: Args, common: &Common) -> Result<()> {
     let backend = Backend::open(common).await?;
     let (inbox, retention) = (backend.inbox(), backend.retention()?);
+    super::spelling::check(&inbox, args.chat.as_deref()).await.context("nothing was erased")?;
     let ids: Vec<_> = args.ids.iter().map(EventId::new).collect();
     for id in &ids {
         inbox.record(id).await?.with_context(|| format!("there is no event {id}"))?;
@@ -62,11 +61,7 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
     erase.await.context("the erasure is not complete; run it again")?;
     let events = progress.position();
     drop(progress);
-    if let (0, Some(chat)) = (events, &args.chat) {
-        let meant = format!("+{}", chat.replace(|c: char| !c.is_ascii_digit(), ""));
-        let filter = Filter { chat: Some(Lane::of_chat(&meant)), ..Filter::default() };
-        let found = inbox.pages(filter, 1).try_next().await?.unwrap_or_default();
-        ensure!(found.is_empty(), "nothing was erased: there is no chat {chat}, but there is {meant}");
+    if events == 0 && args.chat.is_some() {
         output::note(
             "Nothing was left to erase. A chat must be spelt exactly as `whasp-inbox list --json` gives it.",
         );

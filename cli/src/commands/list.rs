@@ -49,6 +49,7 @@ fn parse_time(text: &str) -> Result<Time, &'static str> {
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
     let inbox = Backend::open(common).await?.inbox();
+    super::spelling::check(&inbox, args.chat.as_deref()).await?;
     let mut filter = Filter {
         chat: args.chat.as_deref().map(Lane::of_chat),
         status: args.status,

@@ -5,6 +5,7 @@ pub mod list;
 pub mod retry;
 pub mod send;
 pub mod show;
+mod spelling;
 pub mod status;
 mod summary;
 pub mod webhook;

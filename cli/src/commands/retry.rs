@@ -32,6 +32,7 @@ pub struct Args {
 pub async fn run(args: Args, common: &Common) -> Result<()> {
     let backend = Backend::open(common).await?;
     let inbox = backend.inbox();
+    super::spelling::check(&inbox, args.chat.as_deref()).await?;
     let (progress, events) = (output::progress("turns retried"), AtomicU64::new(0));
     let report = |turn: &StoredTurn, retried| match retried {
         Retried::Replayed => {

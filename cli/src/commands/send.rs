@@ -15,7 +15,7 @@ use whasp_inbox_http::reqwest::Url;
 use crate::args::{Common, SecretFlag, webhook_url};
 use crate::backend::Backend;
 use crate::output;
-use crate::serve::{DEFAULT_LISTEN, Setup};
+use crate::serve::Setup;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
     /// Use this event id and not a fresh one, to rehearse a repeated delivery
     #[arg(long)]
     id: Option<String>,
-    /// Where to deliver it [default: where `serve` last listened, or the stack's URL]
+    /// Where to deliver it [default: the `serve` that is running on the file, or the stack's URL]
     #[arg(long)]
     url: Option<String>,
     /// Print the signed request as a Lambda event for `cargo lambda invoke`, and send nothing
@@ -73,7 +73,9 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
         if args.print_lambda {
             output::json(&lambda_event(&delivery, now))?
         } else {
-            post(delivery, &url, common.json).await?
+            let nowhere =
+                || format!("no `serve` is running on {common}; start one, or name a receiver with --url");
+            post(delivery, url.as_ref().with_context(nowhere)?, common.json).await?
         }
     }
     Ok(())
@@ -90,7 +92,7 @@ fn read(path: &Path) -> Result<Value> {
     Ok(serde_json::from_str(Event::parse(&bytes)?.json())?)
 }
 
-async fn destination(args: &Args, common: &Common) -> Result<(Keys, Url)> {
+async fn destination(args: &Args, common: &Common) -> Result<(Keys, Option<Url>)> {
     let setting = args.secret.setting();
     let (mut secret, mut url) = (setting.clone().map(Into::into), None);
     if common.stack.is_some() || common.db().exists() {
@@ -100,7 +102,8 @@ async fn destination(args: &Args, common: &Common) -> Result<(Keys, Url)> {
             secret = backend.secret(setting.as_deref()).await?;
         }
         url = match backend {
-            Backend::File(db) => Setup::read(&db)?.url,
+            // A copy of the file names the address of the original, whose bot writes to real customers.
+            Backend::File(db) => Setup::read(&db)?.url.filter(|_| db.is_served()),
             Backend::Stack(stack) => Some(stack.webhook_url),
         };
     }
@@ -108,8 +111,8 @@ async fn destination(args: &Args, common: &Common) -> Result<(Keys, Url)> {
         Some(_) => "the stack has no signing secret; run `whasp-inbox webhook register` first",
         None => "no signing secret: start `whasp-inbox serve` in this folder, name its file with --db, or set WHASP_WEBHOOK_SECRET",
     })?;
-    let url = args.url.clone().or(url).unwrap_or_else(|| format!("http://{DEFAULT_LISTEN}"));
-    Ok((secret.expose_secret().parse()?, webhook_url(&url)?))
+    let url = args.url.clone().or(url);
+    Ok((secret.expose_secret().parse()?, url.as_deref().map(webhook_url).transpose()?))
 }
 
 fn fresh_id(prefix: &str) -> String {
@@ -154,7 +157,9 @@ async fn post(Delivery { id, headers, body }: Delivery, url: &Url, json: bool) -
     })?;
     match answer.status.as_u16() {
         status @ 200..300 => {
-            output::outcome(json, &json!({"id": id, "status": status}), format!("{id} {}", answer.status))
+            let url = format!("{host}{}", url.path());
+            let text = format!("{id} {} from {url}", answer.status);
+            output::outcome(json, &json!({"id": id, "status": status, "url": url}), text)
         }
         401 => bail!(
             "{host} answered 401: {}. It must have the same WHASP_WEBHOOK_SECRET, or the same --db",

@@ -108,5 +108,5 @@ async fn problems(backend: &Backend) -> Result<Vec<String>> {
         (sends && !setup.api_key).then(|| format!("No API key, so replies fail. Set {api_key}.")),
         (!sends).then(|| "Replies are printed and not sent. Start `serve` without --print-replies to send them.".into()),
     ];
-    Ok(problems.into_iter().flatten().collect())
+    Ok(problems.into_iter().flatten().chain(setup.warnings).collect())
 }

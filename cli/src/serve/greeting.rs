@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
+use whasp_inbox_core::text::printable;
+
 use super::Setup;
+use super::stdout::Stdout;
 use crate::args::{Common, DEFAULT_DB};
 use crate::output;
 
-pub fn print(setup: &Setup, common: &Common, secret_is_a_flag: bool) {
+pub fn print(stdout: &Stdout, setup: &Setup, common: &Common, secret_is_a_flag: bool) {
     let db = common.db();
     let mut send = format!("{} send --text hello", program());
     if db != Path::new(DEFAULT_DB) {
@@ -35,7 +38,7 @@ pub fn print(setup: &Setup, common: &Common, secret_is_a_flag: bool) {
     ]);
     for line in lines {
         // With --json, standard output is JSON alone.
-        if common.json { output::note(line) } else { _ = output::line(line) }
+        if common.json { output::note(line) } else { stdout.log(format!("{}\n", printable(&line))) }
     }
 }
 

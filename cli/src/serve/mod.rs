@@ -1,20 +1,23 @@
 //! `serve`: ingress, worker and monitor in one process, on one file.
 
 mod background;
+mod connections;
+mod descriptors;
 mod greeting;
 mod printer;
 mod server;
 mod setup;
 mod signals;
+mod stdout;
+mod upload;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::FutureExt;
 use secrecy::ExposeSecret;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use whasp_inbox_api::Whasp;
 use whasp_inbox_core::cached::Cached;
@@ -32,13 +35,15 @@ use whasp_inbox_sqlite::{Database, Lanes};
 use self::background::Background;
 pub use self::background::LOOK_AT_FILE;
 use self::printer::Printer;
+use self::server::Server;
 pub use self::setup::Setup;
 use self::signals::Signals;
+use self::stdout::Stdout;
 use crate::args::{self, Common, SecretFlag, WorkerFlags};
 use crate::backend::cannot_use;
 use crate::file_secret;
 
-pub const DEFAULT_LISTEN: &str = "127.0.0.1:3000";
+const DEFAULT_LISTEN: &str = "127.0.0.1:3000";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,15 +65,34 @@ pub async fn run<H: Handler>(
     handler: impl FnOnce(&Settings) -> Result<H>,
 ) -> Result<()> {
     ensure!(common.stack.is_none(), "serve runs on a file; a stack serves itself");
-    log::init(if common.json { Format::Json { stack: "local".into() } } else { Format::Text });
+    let stdout = Stdout::start()?;
+    let (format, log) =
+        (if common.json { Format::Json { stack: "local".into() } } else { Format::Text }, stdout.clone());
+    log::init_with(format, move |line| log.log(line));
+    let ended = serve(args, common, handler, &stdout).await;
+    if !stdout.flush().await {
+        // Standard error is often the same pipe, where the error's message would wait for ever.
+        std::process::exit(ended.is_err().into());
+    }
+    ended
+}
+
+async fn serve<H: Handler>(
+    args: Args,
+    common: &Common,
+    handler: impl FnOnce(&Settings) -> Result<H>,
+    stdout: &Stdout,
+) -> Result<()> {
     let settings = args::settings(&args.flags, Settings::read)?;
+    settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    let shares = descriptors::share(settings.max_concurrency);
     let secret = args.secret.setting();
     secret.as_deref().map(str::parse::<Keys>).transpose().context("WHASP_WEBHOOK_SECRET")?;
     let handler = Arc::new(handler(&settings)?);
 
     let db = Database::create(&common.db()).with_context(|| cannot_use(&common.db()))?;
     let _lock = db.lock_for_serving().with_context(|| cannot_use(&common.db()))?;
-    let listener = TcpListener::bind(&args.listen).await;
+    let listener = listen(&args.listen).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {}; give --listen a free HOST:PORT", args.listen))?;
     let address = listener.local_addr()?;
@@ -87,6 +111,7 @@ pub async fn run<H: Handler>(
         api_key: settings.credentials.get().await?.api_key.is_some(),
         print_replies: args.print_replies,
         retention: Some(settings.timing.retention),
+        warnings: settings.warnings(),
     };
     let before = Setup::read(&db)?;
     ensure!(
@@ -103,27 +128,23 @@ pub async fn run<H: Handler>(
     inbox.resume(settings.timing.retry_base).await?;
 
     let whasp = Arc::new(Whasp::new(&settings)?);
-    let sender: Arc<dyn Sender> =
-        if args.print_replies { Arc::new(Printer { json: common.json }) } else { whasp.clone() };
-    let worker = Arc::new(Worker { inbox: inbox.clone(), handler, sender, timing: settings.timing });
-    let ingress = Arc::new(Ingress { inbox, keys: keys(db.clone(), secret) });
-    let background = Background {
-        worker,
-        ingress: ingress.clone(),
-        lanes,
-        db,
-        whasp,
-        max_concurrency: settings.max_concurrency,
+    let sender: Arc<dyn Sender> = if args.print_replies {
+        Arc::new(Printer { stdout: stdout.clone(), json: common.json })
+    } else {
+        whasp.clone()
     };
+    let worker = Arc::new(Worker::new(inbox.clone(), handler, sender, settings.timing));
+    let ingress = Arc::new(Ingress { inbox, keys: keys(db.clone(), secret) });
+    let server = Server::new(ingress.clone(), db.clone());
+    let background = Background { worker, ingress, lanes, db, whasp, max_concurrency: shares.turns };
 
     let mut signals = Signals::listen()?;
-    greeting::print(&setup, common, args.secret.whasp_webhook_secret.is_some());
+    greeting::print(stdout, &setup, common, args.secret.whasp_webhook_secret.is_some());
     // Turns get threads of their own, so that a handler which blocks cannot delay a 204.
     let threads = tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
     let (stop, stopping) = watch::channel(false);
-    let working = threads.spawn(background.run(stopping.clone()));
-    let drained =
-        async { tokio::try_join!(server::run(listener, ingress, stopping).map(Ok), working).map(drop) };
+    // whasp waits 30 s after a refusal, so deliveries are stored until the last turn has ended.
+    let drained = server.run(listener, shares.connections, threads.spawn(background.run(stopping)));
     let interrupted = async {
         signals.next().await;
         tracing::info!("stopping: running turns may finish; signal again to stop at once");
@@ -136,6 +157,24 @@ pub async fn run<H: Handler>(
     };
     threads.shutdown_background();
     ended
+}
+
+/// The default backlog of 128 would make a rush of clients wait a second for their SYN to be resent.
+async fn listen(address: &str) -> std::io::Result<TcpListener> {
+    let mut refusal = std::io::ErrorKind::AddrNotAvailable.into();
+    for address in tokio::net::lookup_host(address).await? {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+        let bound = socket.and_then(|socket| {
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            socket.listen(4096)
+        });
+        match bound {
+            Ok(listener) => return Ok(listener),
+            Err(error) => refusal = error,
+        }
+    }
+    Err(refusal)
 }
 
 /// The URL by which this machine reaches the listener.

@@ -2,21 +2,24 @@
 
 use whasp_inbox_core::Failure;
 use whasp_inbox_core::ports::{Sender, Unsent};
+use whasp_inbox_core::text::printable;
 
-use crate::output;
+use super::stdout::Stdout;
 
 pub struct Printer {
+    pub stdout: Stdout,
     pub json: bool,
 }
 
 #[async_trait::async_trait]
 impl Sender for Printer {
     async fn send(&self, chat: &str, text: &str, key: &str) -> Result<(), Unsent> {
-        let printed = if self.json {
-            output::json(&serde_json::json!({"reply": text, "chat": chat, "key": key}))
+        let lines = if self.json {
+            vec![serde_json::json!({"reply": text, "chat": chat, "key": key}).to_string()]
         } else {
-            text.lines().try_for_each(|line| output::line(format_args!("  reply to {chat}: {line}")))
+            text.lines().map(|line| format!("  reply to {chat}: {line}")).collect()
         };
-        printed.map_err(|error| Unsent::Refused(Failure::retry(error)))
+        let written = self.stdout.write(lines.iter().map(|line| printable(line) + "\n").collect()).await;
+        written.then_some(()).ok_or_else(|| Unsent::Refused(Failure::retry("standard output is closed")))
     }
 }

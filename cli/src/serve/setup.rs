@@ -19,6 +19,8 @@ pub struct Setup {
     pub api_key: bool,
     pub print_replies: bool,
     pub retention: Option<Duration>,
+    /// Settings that are probably not what was meant.
+    pub warnings: Vec<String>,
 }
 
 impl Setup {

@@ -3,6 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
+use whasp_inbox_http::reqwest::header::CONTENT_TYPE;
 use whasp_inbox_http::reqwest::{self, Client};
 
 const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
@@ -31,7 +32,11 @@ impl Handler for HttpAgent {
         if !self.wants(&turn) {
             return Ok(Reply::none());
         }
-        let mut request = self.client.post(&self.url).json(&turn);
+        // A buffer that had to grow would hold a large turn twice over.
+        let events: usize = turn.events.iter().map(|event| event.json().len()).sum();
+        let mut body = Vec::with_capacity(2 * events + 4096);
+        serde_json::to_writer(&mut body, &turn)?;
+        let mut request = self.client.post(&self.url).header(CONTENT_TYPE, "application/json").body(body);
         let is_message = turn.is_message();
         drop(turn);
         if let Some(token) = &self.settings.credentials().await?.agent_token {

@@ -45,6 +45,7 @@ impl Inbox {
             record.detail.parts = Some(Parts {
                 digest: digest(&body),
                 bytes: body.len(),
+                json_bytes: event.map(|event| event.json().len()),
                 excerpt: excerpt(event.map_or("", Event::text)),
                 created_at: event.and_then(|event| event.created_at),
             });

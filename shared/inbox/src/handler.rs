@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::event::{Event, MESSAGE_RECEIVED};
-use crate::ids::EventId;
+use crate::ids::{EventId, is_feed};
 use crate::reply::Reply;
 use crate::time::Time;
 
@@ -79,9 +79,9 @@ impl Turn {
     }
 
     /// Whether a customer wrote. A reply to any other turn is dropped, so that a bot cannot
-    /// answer itself.
+    /// answer itself, or post to a feed such as `status@broadcast`.
     pub fn is_message(&self) -> bool {
-        self.kind == MESSAGE_RECEIVED
+        self.kind == MESSAGE_RECEIVED && !self.chat.as_deref().is_some_and(is_feed)
     }
 }
 

@@ -21,6 +21,13 @@ pub(crate) fn is_plain(text: &str, max: usize) -> bool {
     (1..=max).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
+/// Whether a chat is WhatsApp's status feed, a broadcast list or a channel. A reply there would be
+/// published, and would not go to whoever wrote.
+pub fn is_feed(chat: &str) -> bool {
+    let server = chat.rsplit_once('@').map_or("", |(_, server)| server.trim_end());
+    ["broadcast", "newsletter"].iter().any(|feed| server.eq_ignore_ascii_case(feed))
+}
+
 /// An event's key: its signed `webhook-id`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EventId(String);

@@ -13,10 +13,10 @@ use crate::event::Event;
 use crate::ids::EventId;
 use crate::ports::Fault;
 use crate::record::Record;
-use crate::signature::{Claim, ID_HEADER, Keys, Unsigned};
+use crate::signature::{Claim, ID_HEADER, Keys, SIGNATURE_HEADER, Unsigned};
 use crate::ticket::Issuer;
 
-/// Where whasp posts.
+/// The path that we give whasp.
 pub const WEBHOOK_PATH: &str = "/whasp/webhook";
 /// The largest body that is accepted.
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
@@ -113,18 +113,39 @@ impl Ingress {
     }
 }
 
-/// The answer to any request that is not a delivery.
-pub fn route(method: &Method, path: &str) -> Option<Response<String>> {
+/// What a request is for.
+#[derive(Debug)]
+pub enum Route {
+    /// [`Ingress::accept`] answers it.
+    Delivery,
+    /// `GET /healthz`, which [`health`] answers.
+    Health,
+    /// Anything else, with its answer.
+    Other(Response<String>),
+}
+
+/// The signature is the authentication, so a signed POST is a delivery whatever its path. An
+/// unsigned one to another path is a scanner's, and must not set off the alarm for 401s.
+pub fn route(method: &Method, path: &str, headers: &HeaderMap) -> Route {
     let allow = match (path, method) {
-        (WEBHOOK_PATH, &Method::POST) => return None,
-        ("/healthz", &Method::GET | &Method::HEAD) => return Some(answer(StatusCode::OK, "ok")),
+        (WEBHOOK_PATH, &Method::POST) => return Route::Delivery,
+        (_, &Method::POST) if headers.contains_key(SIGNATURE_HEADER) => return Route::Delivery,
+        ("/healthz", &Method::GET | &Method::HEAD) => return Route::Health,
         (WEBHOOK_PATH, _) => "POST",
         ("/healthz", _) => "GET, HEAD",
-        _ => return Some(answer(StatusCode::NOT_FOUND, "deliveries go to POST /whasp/webhook")),
+        _ => return Route::Other(answer(StatusCode::NOT_FOUND, "deliveries go to POST /whasp/webhook")),
     };
     let mut response = answer(StatusCode::METHOD_NOT_ALLOWED, "method not allowed");
     response.headers_mut().insert(header::ALLOW, header::HeaderValue::from_static(allow));
-    Some(response)
+    Route::Other(response)
+}
+
+/// The answer to a health check, given whether a delivery could be stored now.
+pub fn health(checked: Result<(), Fault>) -> Response<String> {
+    match checked {
+        Ok(()) => answer(StatusCode::OK, "ok"),
+        Err(fault) => answer(StatusCode::SERVICE_UNAVAILABLE, &fault.to_string()),
+    }
 }
 
 /// Logs a refusal, and makes its answer. Nothing from an unverified request is in either.

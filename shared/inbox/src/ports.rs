@@ -211,6 +211,8 @@ pub trait Receiver: Send + Sync {
 pub enum Unsent {
     /// It is certain that this request sent nothing.
     Refused(Failure),
+    /// Likewise, and only because it came too soon. The failure says how long to wait.
+    Throttled(Failure),
     /// The customer may have the message even so.
     Unconfirmed(Failure),
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, MESSAGE_RECEIVED};
-use crate::ids::{EventId, Lane};
+use crate::ids::{EventId, Lane, is_feed};
 use crate::ports::Fault;
 use crate::text::cut;
 use crate::time::Time;
@@ -131,6 +131,9 @@ pub struct Parts {
     pub digest: String,
     /// Its length.
     pub bytes: usize,
+    /// Its length once each broken byte has become the three of U+FFFD.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub json_bytes: Option<usize>,
     /// As much of its text as history shows, so that history never reads the parts.
     pub excerpt: String,
     /// The event's `created_at`, likewise.
@@ -258,9 +261,14 @@ impl Record {
         self.detail.parts.as_ref().map_or(self.body.len(), |parts| parts.bytes)
     }
 
+    /// The most that the body can take as text.
+    pub fn json_bytes(&self) -> usize {
+        self.detail.parts.as_ref().and_then(|parts| parts.json_bytes).unwrap_or(self.body_bytes() * 3)
+    }
+
     /// The chat in which this is a customer's message, if it is one.
     pub fn conversation(&self) -> Option<&Lane> {
-        self.chat.as_ref().filter(|_| self.kind == MESSAGE_RECEIVED)
+        self.chat.as_ref().filter(|_| self.kind == MESSAGE_RECEIVED && !self.chat_name().is_some_and(is_feed))
     }
 
     /// Whether no worker has claimed it yet.

@@ -10,6 +10,7 @@ use jiff::{Span, SpanRelativeTo};
 use secrecy::SecretString;
 
 use crate::cached::Cached;
+use crate::event::TYPES;
 use crate::handler::Failure;
 
 /// The least time that an attempt has for sending its reply.
@@ -177,14 +178,19 @@ impl Settings {
     /// Reads and checks them.
     pub fn read(source: &Source<'_>) -> Result<Self, BadSetting> {
         let events = source.get("AGENT_EVENTS").unwrap_or_default();
+        let burst_window = source.duration("BURST_WINDOW", "2s", ["0s", "5m"])?;
+        let mut burst_max_wait = source.duration("BURST_MAX_WAIT", "10s", ["0s", "5m"])?;
+        if source.get("BURST_MAX_WAIT").is_none() && burst_window > burst_max_wait {
+            burst_max_wait = burst_window * 2;
+        }
         Ok(Self {
             api_url: source.url("WHASP_API_URL")?,
             agent_url: source.url("AGENT_URL")?,
             agent_events: events.split([',', ' ']).filter(|kind| !kind.is_empty()).map(Into::into).collect(),
             max_concurrency: source.number("MAX_CONCURRENCY", 50, 1..=10_000)?,
             timing: Timing {
-                burst_window: source.duration("BURST_WINDOW", "2s", ["0s", "5m"])?,
-                burst_max_wait: source.duration("BURST_MAX_WAIT", "10s", ["0s", "5m"])?,
+                burst_window,
+                burst_max_wait,
                 retry_base: source.duration("RETRY_BASE", "10s", ["1ms", "15m"])?,
                 handler_timeout: source.duration("HANDLER_TIMEOUT", "60s", ["1ms", "1h"])?,
                 // whasp redelivers for eight hours, and a record must outlast that by far.
@@ -192,6 +198,24 @@ impl Settings {
             },
             credentials: Arc::new(Cached::fixed(Credentials::read(source)?)),
         })
+    }
+
+    /// What is allowed, and probably not what was meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let unknown = self.agent_events.iter().filter(|kind| *kind != "*" && !TYPES.contains(&kind.as_str()));
+        let known = TYPES.join(", ");
+        let mut warnings: Vec<_> = unknown
+            .map(|kind| {
+                format!("AGENT_EVENTS names {kind}, which whasp is not known to send. It sends {known}.")
+            })
+            .collect();
+        let Timing { burst_window, burst_max_wait, .. } = self.timing;
+        if burst_window > burst_max_wait {
+            warnings.push(format!(
+                "BURST_WINDOW is {burst_window:?}, but BURST_MAX_WAIT ends every burst after {burst_max_wait:?}. Raise it."
+            ));
+        }
+        warnings
     }
 
     /// The credentials as they are now, for use inside an attempt.

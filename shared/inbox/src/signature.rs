@@ -20,6 +20,8 @@ pub const TIMESTAMP_HEADER: &str = "webhook-timestamp";
 pub const SIGNATURE_HEADER: &str = "webhook-signature";
 
 const TOLERANCE_SECONDS: u64 = 300;
+/// Standard Webhooks asks for 24 or more. To refuse a real secret would lose deliveries, so this is lower.
+const MIN_KEY_BYTES: usize = 16;
 
 /// Why a delivery is not taken to be whasp's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +46,9 @@ pub enum BadSecret {
     /// Not base64.
     #[error("the signing secret is not base64; give it as whasp issued it, with no quotes or JSON")]
     NotBase64,
+    /// So short that it must have been cut, and could be guessed.
+    #[error("the signing secret is under 16 bytes, so it has been cut short; copy all of it")]
+    TooShort,
 }
 
 /// One or more signing keys, parsed from secrets separated by spaces. Never empty.
@@ -65,10 +70,11 @@ impl FromStr for Keys {
 fn key(secret: &str) -> Result<Hmac<Sha256>, BadSecret> {
     let encoded = secret.strip_prefix("whsec_").unwrap_or(secret);
     let bytes = STANDARD_PAD_INDIFFERENT.decode(encoded).map_err(|_| BadSecret::NotBase64)?;
-    if bytes.is_empty() {
-        return Err(BadSecret::Empty);
+    match bytes.len() {
+        0 => Err(BadSecret::Empty),
+        1..MIN_KEY_BYTES => Err(BadSecret::TooShort),
+        _ => Ok(Hmac::new_from_slice(&bytes).expect("HMAC takes a key of any length")),
     }
-    Ok(Hmac::new_from_slice(&bytes).expect("HMAC takes a key of any length"))
 }
 
 fn mac(key: &Hmac<Sha256>, id: &[u8], timestamp: &[u8], body: &[u8]) -> [u8; 32] {

@@ -110,7 +110,7 @@ impl StoredTurn {
         match failure.next {
             Next::Retry(at_least) if progress.used < MAX_ATTEMPTS => {
                 let usual = retry_base * (1 << progress.used.saturating_sub(1));
-                let wait = usual.max(at_least).min(MAX_WAIT);
+                let wait = jittered(usual.max(at_least).min(MAX_WAIT)).min(MAX_WAIT);
                 progress.retry_at = Some(now + wait);
                 Some(wait)
             }
@@ -139,4 +139,9 @@ impl StoredTurn {
 /// The failure of an attempt whose worker never came back.
 pub(crate) fn crashed() -> Failure {
     Failure::retry("the process ended or hung during the attempt").class("crashed")
+}
+
+/// Up to a fifth longer, so that turns which failed together do not come back together.
+pub(crate) fn jittered(wait: Duration) -> Duration {
+    wait.mul_f64(1.0 + fastrand::f64() / 5.0)
 }

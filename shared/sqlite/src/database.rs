@@ -12,6 +12,7 @@ use whasp_inbox_core::FORMAT;
 use whasp_inbox_core::ports::Fault;
 use whasp_inbox_core::time::Time;
 
+use crate::space::Space;
 use crate::writer::Writer;
 
 /// "whsp", in the header field that SQLite keeps for telling applications' files apart.
@@ -73,10 +74,9 @@ impl Database {
         }
         let path = path.canonicalize()?;
         let mut writer = connect(&path)?;
-        if is_blank(&writer)? {
-            // It may have been made by `touch`. SQLite gives the WAL the same mode.
-            #[cfg(unix)]
-            std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        let blank = is_blank(&writer)?;
+        make_private(&path);
+        if blank {
             writer.pragma_update(None, "journal_mode", "WAL")?;
             let setup = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // Another process may have won the race for the lock.
@@ -92,7 +92,7 @@ impl Database {
         let in_place = stays_in_place(&writer, &path)?;
         Ok(Arc::new(Self {
             reader: Mutex::new(connect(&path)?),
-            writer: Writer::start(writer, in_place)?,
+            writer: Writer::start(writer, Space::new(path.clone()), in_place)?,
             path,
         }))
     }
@@ -100,11 +100,21 @@ impl Database {
     /// Takes the right to serve the file.
     pub fn lock_for_serving(&self) -> Result<ServeLock, OpenError> {
         let file = private().create(true).open(beside(&self.path, "-lock"))?;
-        match file.try_lock() {
-            Ok(()) => Ok(ServeLock(file)),
-            Err(TryLockError::WouldBlock) => Err(OpenError::Served),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+        // A command that asks `is_served` holds the lock for a moment.
+        for _ in 0..10 {
+            match file.try_lock() {
+                Ok(()) => return Ok(ServeLock(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
         }
+        Err(OpenError::Served)
+    }
+
+    /// Whether a `serve` is running on this very file, and not on one that it is a copy of.
+    pub fn is_served(&self) -> bool {
+        File::open(beside(&self.path, "-lock"))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     pub(crate) fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
@@ -175,6 +185,18 @@ fn stays_in_place(db: &Connection, path: &Path) -> Result<impl Fn() -> bool + us
     Ok(move || identities() == opened)
 }
 
+/// A file that was restored, or made by `touch`, can be readable by everyone.
+fn make_private(path: &Path) {
+    #[cfg(unix)]
+    for path in ["", "-wal", "-shm"].map(|suffix| beside(path, suffix)) {
+        use std::os::unix::fs::PermissionsExt;
+        let is_shared = path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0);
+        if is_shared && let Err(error) = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)) {
+            tracing::warn!(cause = %error, "other users can read {}; give it mode 0600", path.display());
+        }
+    }
+}
+
 fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
@@ -190,12 +212,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     )?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(32);
-    // `fullfsync` is what makes a sync reach the disk on macOS. Deliveries wait for a checkpoint, so
-    // there is one per 64 MB of WAL, which also copies a page that is written often only once.
-    db.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
-         PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 83886080;",
-    )?;
+    // `fullfsync` is what makes a sync reach the disk on macOS.
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;")?;
     Ok(db)
 }
 

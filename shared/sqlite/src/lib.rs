@@ -8,6 +8,7 @@ mod database;
 mod lanes;
 mod mailbox;
 mod notes;
+mod space;
 mod store;
 mod writer;
 

@@ -36,6 +36,12 @@ impl Database {
         self.read(|db| db.prepare_cached(sql)?.query_row([note.name()], |row| row.get(0)).optional())
     }
 
+    /// Proves that a delivery could be stored now.
+    pub async fn check_writable(&self) -> Result<(), Fault> {
+        let sql = "REPLACE INTO notes VALUES (?1, hex(randomblob(4)))";
+        self.writer.write_first(0, |db| db.execute(sql, [Note::WriteCheck.name()]).map(drop)).await
+    }
+
     /// Durably writes a value.
     pub async fn set_note(&self, note: Note, value: String) -> Result<(), Fault> {
         self.writer

@@ -123,6 +123,7 @@ fn range(
 impl Store for Database {
     async fn insert(&self, record: &Record) -> Result<Option<Record>, Fault> {
         let (record, detail) = (record.clone(), record.detail.encode());
+        let size = record.body.len() + detail.len();
         let insert = move |db: &Connection| {
             if let Some(existing) = select(db, &record.id)? {
                 return Ok(Some(existing));
@@ -142,7 +143,7 @@ impl Store for Database {
             ])?;
             Ok(None)
         };
-        self.writer.write_first(insert).await?.transpose()
+        self.writer.write_first(size, insert).await?.transpose()
     }
 
     async fn get(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault> {
@@ -204,11 +205,11 @@ impl Store for Database {
     }
 
     async fn put_part(&self, key: &PartKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
-        let (sql, key) = ("REPLACE INTO parts VALUES (?1, ?2, ?3, ?4, ?5)", key.clone());
+        let (sql, key, size) = ("REPLACE INTO parts VALUES (?1, ?2, ?3, ?4, ?5)", key.clone(), bytes.len());
         let put = move |db: &Connection| {
             db.execute(sql, (key.id.as_str(), key.digest, key.index, written_at.0, &bytes[..]))
         };
-        self.writer.write_first(put).await.map(drop)
+        self.writer.write_first(size, put).await.map(drop)
     }
 
     async fn get_part(&self, key: &PartKey) -> Result<Option<Bytes>, Fault> {

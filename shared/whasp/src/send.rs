@@ -29,7 +29,8 @@ impl Sender for Whasp {
                         ..failure.class("whasp refused the message")
                     }));
                 }
-                (401 | 403 | 429, _) => return Err(Unsent::Refused(failure)),
+                (429, _) => return Err(Unsent::Throttled(failure)),
+                (401 | 403, _) => return Err(Unsent::Refused(failure)),
                 _ => return Err(Unsent::Unconfirmed(failure)),
             }
         }

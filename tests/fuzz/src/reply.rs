@@ -1,4 +1,4 @@
-//! A reply's parts fit, and lose nothing but white space.
+//! A reply's parts fit, and differ from it only in white space and marks.
 #![no_main]
 
 use whasp_inbox_core::reply::{MAX_PART_UNITS, split};
@@ -9,6 +9,6 @@ libfuzzer_sys::fuzz_target!(|piece: &str| {
     assert!(
         parts.iter().all(|part| !part.trim().is_empty() && part.encode_utf16().count() <= MAX_PART_UNITS)
     );
-    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let squeezed = |text: &str| text.replace(|c: char| c.is_whitespace() || "*_~`>".contains(c), "");
     assert_eq!(squeezed(&parts.concat()), squeezed(&text));
 });

@@ -98,7 +98,7 @@ async fn invoke(world: &Arc<World>, batch: Vec<Received>, stalls: bool) {
     }
     let host = process.clone();
     let handler = Arc::new(move |turn| bot(host.clone(), turn));
-    let worker = Worker { inbox: process.inbox(), handler, sender: process.clone(), timing: world.timing };
+    let worker = Worker::new(process.inbox(), handler, process.clone(), world.timing);
     let work = worker.work_batch(batch.clone(), &*process, process.now() + WORKER_TIMEOUT);
     let Some(kept) = process.live(WORKER_TIMEOUT, work).await else { return };
     for message in batch.iter().filter(|message| !kept.contains(message)) {

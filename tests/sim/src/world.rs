@@ -81,7 +81,7 @@ impl World {
             queue: Arc::new(MemoryQueue::new(timing.burst_window, VISIBILITY, Some(dead_letters.clone()))),
             dead_letters,
             oracle,
-            keys: "whsec_c2ltdWxhdGlvbg==".parse().expect("it is base64"),
+            keys: "whsec_c2ltdWxhdGlvbiBvZiBhbiBpbmJveA==".parse().expect("it is base64"),
             timing,
             batch_size: one_of(&[1, 1, 1, 10]),
             outage_until: Mutex::new(Instant::now()),

@@ -3,12 +3,14 @@
 mod json;
 mod payload;
 
+use std::borrow::Cow;
+
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use self::json::Json;
 pub use self::json::mend_surrogates;
-pub use self::payload::{MESSAGE_RECEIVED, Message, Number, Payload, Reaction};
+pub use self::payload::{MESSAGE_RECEIVED, Message, Number, Payload, Reaction, TYPES};
 use crate::time::Time;
 
 /// One event. It serializes as the JSON that whasp sent.
@@ -40,9 +42,12 @@ impl Event {
     /// Reads a body. Only a `type` is required: fields that are missing or oddly typed read as
     /// `None`, and broken characters as U+FFFD.
     pub fn parse(body: &[u8]) -> Result<Self, Unreadable> {
-        let text = String::from_utf8_lossy(body);
-        let text = mend_surrogates(text.trim_start_matches('\u{feff}'));
-        let json: Box<RawValue> = serde_json::from_str(&text).map_err(Unreadable::NotJson)?;
+        let mut text = String::from_utf8_lossy(body).into_owned();
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        if let Cow::Owned(mended) = mend_surrogates(&text) {
+            text = mended;
+        }
+        let json = RawValue::from_string(text).map_err(Unreadable::NotJson)?;
         let [kind, created_at, data] = Json(Some(&json)).fields(["type", "created_at", "data"]);
         let kind = kind.name().ok_or(Unreadable::NoType)?;
         let (payload, chat) = Payload::read(&kind, data);

@@ -6,6 +6,18 @@ use crate::time::Time;
 /// The type of event that a customer's message arrives as, and the only one that is answered.
 pub const MESSAGE_RECEIVED: &str = "message.received";
 
+/// Every type that whasp is known to send.
+pub const TYPES: [&str; 8] = [
+    MESSAGE_RECEIVED,
+    "message.sent",
+    "message.failed",
+    "reaction.received",
+    "number.ready",
+    "number.status_changed",
+    "number.replaced",
+    "webhook.test",
+];
+
 /// An event's `data`, by type. [`Event::json`](super::Event::json) has whatever is not listed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

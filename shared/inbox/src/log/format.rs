@@ -1,7 +1,6 @@
 //! One line per log event: words for a terminal, or JSON with CloudWatch's embedded metrics.
 
 use std::fmt::{self, Write as _};
-use std::io::Write as _;
 
 use serde_json::{Value, json};
 use tracing::field::{Field, Visit};
@@ -86,7 +85,12 @@ fn json(line: &mut String, now: Time, level: Level, fields: &Fields, stack: &str
     line.write_char('}')
 }
 
-impl<S: Subscriber> Layer<S> for Format {
+pub(super) struct Lines<W> {
+    pub format: Format,
+    pub write: W,
+}
+
+impl<S: Subscriber, W: Fn(String) + 'static> Layer<S> for Lines<W> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut fields = Fields::default();
         event.record(&mut fields);
@@ -95,11 +99,10 @@ impl<S: Subscriber> Layer<S> for Format {
         }
         let (mut line, now, level) =
             (String::with_capacity(384), SystemClock.now(), *event.metadata().level());
-        let _ = match self {
-            Self::Text => text(&mut line, now, level, &fields),
-            Self::Json { stack } => json(&mut line, now, level, &fields, stack),
+        let _ = match &self.format {
+            Format::Text => text(&mut line, now, level, &fields),
+            Format::Json { stack } => json(&mut line, now, level, &fields, stack),
         };
-        // A closed log must not stop deliveries.
-        let _ = std::io::stdout().write_all([&printable(&line), "\n"].concat().as_bytes());
+        (self.write)([&printable(&line), "\n"].concat());
     }
 }

@@ -4,6 +4,7 @@
 
 mod format;
 
+use std::io::Write;
 use std::time::Duration;
 
 use tracing::{Level, error, info, warn};
@@ -11,6 +12,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 pub use self::format::Format;
+use self::format::Lines;
 use crate::event::Payload;
 use crate::handler::Turn;
 use crate::ids::EventId;
@@ -23,12 +25,19 @@ tokio::task_local! {
 
 /// Sends logs to standard output, and keeps the messages of panics out of them.
 pub fn init(format: Format) {
+    // A closed log must not stop deliveries.
+    init_with(format, |line| _ = std::io::stdout().write_all(line.as_bytes()));
+}
+
+/// [`init`], with each line given to `write`.
+pub fn init_with(format: Format, write: impl Fn(String) + Send + Sync + 'static) {
     // These log requests, URLs and payloads when something goes wrong.
     let silenced = ["aws_", "hyper", "lambda_", "reqwest", "rustls"].map(|target| (target, LevelFilter::OFF));
     let targets = Targets::new().with_default(Level::INFO).with_targets(silenced);
     // A program that has set up its own logging keeps it.
-    let _ =
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(targets).with(format));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(targets).with(Lines { format, write }),
+    );
     std::panic::set_hook(Box::new(|panic| {
         error!(at = panic.location().map(tracing::field::display), "panic")
     }));

@@ -8,13 +8,16 @@ use tracing::{info, warn};
 
 use super::Worker;
 use crate::event::Event;
-use crate::handler::{Failure, Handler, HistoryEntry, Turn};
+use crate::handler::{Failure, Handler, HistoryEntry, Next, Turn};
 use crate::log;
 use crate::ports::{Fault, Unsent};
 use crate::reply::{Reply, idempotency_key};
 use crate::settings::SAVING;
-use crate::stored_turn::StoredTurn;
+use crate::stored_turn::{StoredTurn, jittered};
 use crate::time::Time;
+
+/// How long one message waits for whasp's throttle before that is a failed attempt.
+const MAX_THROTTLE: Duration = Duration::from_secs(10);
 
 /// A turn's events, ready for the handler.
 pub(super) struct Input {
@@ -68,10 +71,8 @@ impl<H: Handler> Worker<H> {
             }
         }
 
-        for index in 0..stored.reply().len() {
-            if stored.reply()[index].sent_at.is_some() {
-                continue;
-            }
+        let mut throttled = Duration::ZERO;
+        while let Some(index) = stored.reply().iter().position(|part| part.sent_at.is_none()) {
             let unconfirmed_before = std::mem::replace(&mut stored.part(index).unconfirmed, true);
             // Before each send: it stores the reply or the last send, and proves we still hold the turn.
             self.inbox.save_by(stored, None, must_end).await?;
@@ -82,11 +83,25 @@ impl<H: Handler> Worker<H> {
                     part.unconfirmed = unconfirmed_before;
                     return Ok(Err(failure));
                 }
+                Ok(Err(Unsent::Throttled(failure))) => {
+                    part.unconfirmed = unconfirmed_before;
+                    let wait = match failure.next {
+                        Next::Retry(asked) if !asked.is_zero() => asked,
+                        _ => Duration::from_secs(1),
+                    };
+                    throttled += wait;
+                    if throttled > MAX_THROTTLE || wait + SAVING > time_left() {
+                        return Ok(Err(failure));
+                    }
+                    tokio::time::sleep(jittered(wait)).await;
+                    continue;
+                }
                 Ok(Err(Unsent::Unconfirmed(failure))) => return Ok(Err(failure)),
                 Err(_) => {
                     return Ok(Err(Failure::retry("the attempt ran out of time").class("send timed out")));
                 }
             }
+            throttled = Duration::ZERO;
             info!(event_id = id.as_str(), part = index + 1, "reply sent");
         }
         Ok(Ok(()))
@@ -102,7 +117,7 @@ impl<H: Handler> Worker<H> {
         } else if is_message {
             Err(Failure::give_up("the message names no chat to reply to").class("no chat"))
         } else {
-            warn!(event_id = id.as_str(), "reply dropped: only message.received is answered");
+            warn!(event_id = id.as_str(), "reply dropped: only a customer's message is answered");
             Ok(Vec::new())
         }
     }

@@ -5,6 +5,7 @@ mod attempt;
 mod batch;
 mod burst;
 pub(crate) mod history;
+mod memory;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use tracing::{error, warn};
 
 use self::burst::Gathered;
+use self::memory::Memory;
 use crate::handler::Handler;
 use crate::ids::mark;
 use crate::inbox::PATIENCE;
 use crate::ports::{Fault, Sender};
-use crate::record::Holder;
+use crate::record::{Holder, Record};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
 use crate::time::Time;
@@ -24,6 +26,9 @@ use crate::{Inbox, log};
 
 /// How often one ticket starts over because another writer got in first.
 const MAX_CONFLICTS: usize = 8;
+
+/// How soon a turn that found no room in memory looks again.
+const MEMORY_POLL: Duration = Duration::from_millis(100);
 
 /// What is to become of a ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,9 +75,15 @@ pub struct Worker<H> {
     pub sender: Arc<dyn Sender>,
     /// Windows, waits and limits.
     pub timing: Timing,
+    memory: Memory,
 }
 
 impl<H: Handler> Worker<H> {
+    /// A worker with no turn running.
+    pub fn new(inbox: Inbox, handler: Arc<H>, sender: Arc<dyn Sender>, timing: Timing) -> Self {
+        Self { inbox, handler, sender, timing, memory: Memory::default() }
+    }
+
     /// Does whatever a ticket calls for. `invocation` is `None` in a process with no time limit.
     pub async fn work(&self, message: &Received, invocation: Option<Invocation>) -> Verdict {
         let ticket = match Ticket::decode(&message.body) {
@@ -124,6 +135,9 @@ impl<H: Handler> Worker<H> {
                 }
             }
         }
+        let Some(_memory) = self.memory.reserve(turn.records().map(Record::json_bytes).sum()) else {
+            return Ok(Verdict::Wait(MEMORY_POLL));
+        };
         let history = self.history(&turn.leader, &recent).await?;
         let recent =
             forming.then(|| history.recent_after(&turn, self.inbox.now() + self.timing.retention)).flatten();

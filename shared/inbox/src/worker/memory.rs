@@ -1,0 +1,35 @@
+//! A bound on the memory that running turns hold between them.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A turn holds its text as JSON, as a message's text, joined, and twice in the agent's request.
+const COPIES: usize = 5;
+const BUDGET: usize = 96 << 20;
+/// Turns larger than this may fill only half of the budget, so they keep no ordinary one waiting.
+const LARGE: usize = 1 << 20;
+
+/// The bytes that running turns have reserved.
+#[derive(Debug, Default)]
+pub struct Memory(AtomicUsize);
+
+/// A turn's share, until this is dropped.
+pub(crate) struct Reservation<'a>(&'a Memory, usize);
+
+impl Memory {
+    /// Reserves room for a turn whose events have this much JSON. One that is alone always fits.
+    pub(crate) fn reserve(&self, json_bytes: usize) -> Option<Reservation<'_>> {
+        let bytes = json_bytes * COPIES;
+        let fits = |used: usize| match bytes {
+            ..LARGE => used + bytes <= BUDGET,
+            _ => used + bytes <= BUDGET / 2 || used <= BUDGET / 8,
+        };
+        self.0.fetch_update(Relaxed, Relaxed, |used| fits(used).then_some(used + bytes)).ok()?;
+        Some(Reservation(self, bytes))
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(self.1, Relaxed);
+    }
+}

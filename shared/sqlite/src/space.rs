@@ -1,0 +1,70 @@
+//! Keeping the WAL small, and the disk from filling.
+//!
+//! On a disk that is quite full the WAL cannot be folded into the file, so nothing more can be
+//! written, not even the deletions that would make room. Deliveries are refused before that.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+
+const PAGE_BYTES: u64 = 4096;
+/// Deliveries wait for a checkpoint, so with room to spare there is one per 64 MB of WAL. That also
+/// copies a page that is written often only once.
+const MAX_WAL_BYTES: u64 = 64 << 20;
+const MIN_WAL_BYTES: u64 = 256 << 10;
+/// Kept free for finishing turns, removing what has expired, and starting again.
+const RESERVE_BYTES: u64 = 2 << 20;
+/// The file has everything after this long without a write...
+const IDLE: Duration = Duration::from_millis(200);
+/// ...and is never further behind than this.
+const MAX_BEHIND: Duration = Duration::from_secs(5);
+
+pub(crate) struct Space {
+    path: PathBuf,
+    wal_limit: u64,
+    /// When the oldest commit that may be only in the WAL was made.
+    behind_since: Option<Instant>,
+}
+
+impl Space {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, wal_limit: 0, behind_since: None }
+    }
+
+    /// The bytes that deliveries may take in the next commit. Fits the WAL to the disk on the way.
+    pub fn room(&mut self, db: &Connection) -> rusqlite::Result<u64> {
+        let free = fs4::available_space(&self.path).unwrap_or(u64::MAX);
+        let wal_limit = (free / 16).next_power_of_two().clamp(MIN_WAL_BYTES, MAX_WAL_BYTES);
+        if std::mem::replace(&mut self.wal_limit, wal_limit) != wal_limit {
+            db.pragma_update(None, "wal_autocheckpoint", (wal_limit / PAGE_BYTES) as i64)?;
+            db.pragma_update(None, "journal_size_limit", (wal_limit + wal_limit / 4) as i64)?;
+        }
+        if wal_limit == MAX_WAL_BYTES {
+            return Ok(free);
+        }
+        // The pages of expired events are used again, if the WAL has room to take them there.
+        let unused: u32 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+        let spare = free.saturating_sub(RESERVE_BYTES);
+        Ok(spare.max((u64::from(unused) * PAGE_BYTES).min(free.saturating_sub(RESERVE_BYTES / 2))))
+    }
+
+    /// How long to wait for more work before a checkpoint, if one is owed.
+    pub fn idle_after(&self) -> Option<Duration> {
+        self.behind_since.map(|_| IDLE)
+    }
+
+    pub fn committed(&mut self, db: &Connection) {
+        if self.behind_since.get_or_insert_with(Instant::now).elapsed() > MAX_BEHIND {
+            self.checkpoint(db);
+        }
+    }
+
+    /// Copies the WAL into the file, as far as readers and the disk allow. The rest stays owed.
+    pub fn checkpoint(&mut self, db: &Connection) {
+        let frames =
+            db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| <(bool, i64, i64)>::try_from(row));
+        let complete = frames.is_ok_and(|(busy, written, copied)| !busy && written == copied);
+        self.behind_since = (!complete).then(Instant::now);
+    }
+}
