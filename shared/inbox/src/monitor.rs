@@ -22,7 +22,7 @@ const NEGLECT: Duration = Duration::from_secs(15 * 60);
 const MAX_DOUBLINGS: u32 = 6;
 
 impl Inbox {
-    /// One run of the monitor. `failed_deliveries` asks whasp how many it has given up on.
+    /// One run of the monitor. `failed_deliveries` asks whasp how many are lost.
     pub async fn monitor(
         &self,
         failed_deliveries: impl Future<Output = Result<Option<usize>, Failure>>,
@@ -30,8 +30,8 @@ impl Inbox {
         let ask_whasp = async {
             match failed_deliveries.await {
                 Ok(None) => {}
-                Ok(Some(0)) => info!(FailedDeliveries = 0, "whasp lists no failed delivery"),
-                Ok(Some(count)) => error!(FailedDeliveries = count, "whasp lists {count} failed deliveries"),
+                Ok(Some(0)) => info!(FailedDeliveries = 0, "whasp lists no lost delivery"),
+                Ok(Some(count)) => error!(FailedDeliveries = count, "whasp lists {count} lost deliveries"),
                 Err(failure) => warn!(cause = failure.class, "could not read whasp's deliveries"),
             }
         };

@@ -75,12 +75,13 @@ impl Whasp {
             .collect())
     }
 
-    /// How many of those whasp has given up on, or `None` if the API is not set up.
+    /// How many of those are lost, or `None` if the API is not set up. whasp has given up on one
+    /// that is `failed`, and never sends one that is `no_endpoint`: it came while no URL was set.
     pub async fn failed_deliveries(&self) -> Result<Option<usize>, Failure> {
         if self.api.is_none() || self.settings.credentials().await?.api_key.is_none() {
             return Ok(None);
         }
-        let failed = self.deliveries(|delivery| usize::from(delivery["status"] == "failed")).await?;
-        Ok(Some(failed.into_iter().sum()))
+        let is_lost = |delivery: Value| matches!(delivery["status"].as_str(), Some("failed" | "no_endpoint"));
+        Ok(Some(self.deliveries(is_lost).await?.into_iter().filter(|lost| *lost).count()))
     }
 }
