@@ -18,7 +18,14 @@ PERMISSIVE = {
 }
 PERMISSIVE |= {"MIT-0", "Unicode-3.0", "Unlicense", "Zlib"}
 OTHER_TLS = {"aws-lc-rs", "aws-lc-sys", "boring", "native-tls", "openssl", "openssl-sys", "s2n-tls"}
-NOT_IN_INGRESS = {"libsqlite3-sys", "reqwest", "aws-config", "whasp-inbox-http"}
+NOT_IN_INGRESS = {
+    "libsqlite3-sys",
+    "reqwest",
+    "aws-config",
+    "aws-smithy-http-client",
+    "h2",
+    "whasp-inbox-http",
+}
 
 
 def packages(*selection: str) -> set[tuple[str, str, str]]:

@@ -45,6 +45,8 @@ def environment(endpoint: str) -> dict[str, str]:
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "SAM_CLI_TELEMETRY": "0",
+        # Builds may need the machine's proxy, and calls to loopback must not go to it.
+        **{name: f"127.0.0.1,{os.environ.get(name, '')}".rstrip(",") for name in ("NO_PROXY", "no_proxy")},
     }
 
 
@@ -81,8 +83,8 @@ class LocalAws:
     def env(self) -> dict[str, str]:
         return environment(f"http://127.0.0.1:{self.port}")
 
-    def client(self, service: str) -> Any:
-        session = boto3.Session("test", "test", region_name=REGION)
+    def client(self, service: str, region: str = REGION) -> Any:
+        session = boto3.Session("test", "test", region_name=region)
         return session.client(service, endpoint_url=self.env["AWS_ENDPOINT_URL"], config=Config(proxies={}))
 
     def outputs(self, stack: str) -> dict[str, str]:

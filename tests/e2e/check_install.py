@@ -120,3 +120,12 @@ def test_another_crate_builds_both_around_its_own_handler(clone, unstarted, stac
         inbox.say("hello")
         inbox.settle()
     assert whasp.got[CHAT] == ["HELLO", "HELLO"]
+    assert "aborts on a panic" not in stack.logs()
+
+    # This is what cargo-lambda does to a profile that names no strategy.
+    cargo("build", "--bin", "worker", '--config=profile.dev.panic="abort"', cwd=crate)
+    stack.replace_worker(shutil.copy(built / "worker", tmp_path / "my-aborting-worker"))
+    stack.configure()
+    stack.say("again")
+    stack.settle()
+    assert "aborts on a panic" in stack.logs()

@@ -17,6 +17,7 @@ where
     move |error| {
         let class = match &error {
             SdkError::TimeoutError(_) => "timed out",
+            SdkError::DispatchFailure(failure) if failure.is_timeout() => "timed out",
             SdkError::DispatchFailure(_) => "no connection or no credentials",
             _ => error.code().unwrap_or("an answer that the SDK could not read"),
         };

@@ -2,35 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use aws_smithy_runtime_api::client::behavior_version::BehaviorVersion;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use aws_smithy_types::timeout::TimeoutConfig;
-use aws_types::SdkConfig;
 use whasp_inbox_core::Inbox;
 use whasp_inbox_core::ports::Fault;
 use whasp_inbox_core::time::SystemClock;
 
-use crate::connector::Connector;
 use crate::fault::failed;
-use crate::{Secret, SqsQueue, Table};
-
-/// The operator's own credentials and region, found the way the AWS CLI finds them.
-pub async fn operator_config() -> Result<SdkConfig, Fault> {
-    let connector = Connector::new().map_err(|error| Fault::unavailable(error.to_string()))?;
-    let timeouts = TimeoutConfig::builder()
-        .operation_attempt_timeout(Duration::from_secs(20))
-        .operation_timeout(Duration::from_secs(60));
-    let loader = aws_config::defaults(BehaviorVersion::v2026_12_14());
-    let config = loader.http_client(connector.for_sdk()).timeout_config(timeouts.build()).load().await;
-    match config.region() {
-        Some(_) => Ok(config),
-        None => Err(Fault::unavailable(
-            "no AWS region is set; set AWS_REGION, or AWS_PROFILE to a profile that has one",
-        )),
-    }
-}
+use crate::{Secret, SqsQueue, Table, operator_config};
 
 /// The resources of one stack made from `template.yaml`.
 pub struct Stack {

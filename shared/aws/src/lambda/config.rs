@@ -30,6 +30,7 @@ impl Config {
         let credentials = Credentials::new(key, secret, ENV.get("AWS_SESSION_TOKEN"), None, "environment");
         // The SDK's own limits are minutes long. These leave room for a retry inside whasp's 10 s.
         let timeouts = TimeoutConfig::builder()
+            .connect_timeout(Duration::from_millis(1500))
             .operation_attempt_timeout(Duration::from_millis(2500))
             .operation_timeout(Duration::from_secs(6));
         let shared = SdkConfig::builder()

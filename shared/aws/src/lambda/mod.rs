@@ -104,6 +104,12 @@ impl Lambda {
 
     /// Handles the queue's tickets with `handler`, and sends its replies through `sender`.
     pub async fn run_worker(self, handler: impl Handler, sender: impl Sender + 'static) -> Result<(), Error> {
+        if cfg!(panic = "abort") {
+            tracing::warn!(
+                "this build aborts on a panic, so a handler's panic loses its message and holds up its chat \
+                 for the visibility timeout; put `panic = \"unwind\"` under [profile.release] in Cargo.toml"
+            );
+        }
         self.warm_up(&["dynamodb"]).await;
         let timing = Settings::read(&ENV)?.timing;
         let worker =

@@ -24,7 +24,8 @@ use self::item::Item;
 use crate::fault::failed;
 
 const SAME_STAMP: &str = "stamp = :stamp";
-const MAX_BATCH_ROUNDS: u32 = 6;
+/// How many rounds in a row may leave every key of a batch unprocessed.
+const MAX_IDLE_ROUNDS: u32 = 6;
 
 /// The table that `template.yaml` defines.
 #[derive(Clone, Debug)]
@@ -47,8 +48,9 @@ impl Table {
     async fn get_items(&self, ids: &[EventId]) -> Result<Vec<Item>, Fault> {
         let mut keys: Vec<_> =
             ids.iter().map(|id| Item::from([("pk".into(), item::record_key(id))])).collect();
-        let mut items = Vec::new();
-        for round in 0..MAX_BATCH_ROUNDS {
+        let (mut items, mut idle_rounds) = (Vec::new(), 0);
+        loop {
+            let asked = keys.len();
             let wanted = KeysAndAttributes::builder()
                 .set_keys(Some(keys))
                 .consistent_read(true)
@@ -66,9 +68,12 @@ impl Table {
             if keys.is_empty() {
                 return Ok(items);
             }
-            tokio::time::sleep(Duration::from_millis(20 << round)).await;
+            idle_rounds = if keys.len() < asked { 0 } else { idle_rounds + 1 };
+            if idle_rounds == MAX_IDLE_ROUNDS {
+                return Err(Fault::unavailable("dynamodb:BatchGetItem failed: keys stayed unprocessed"));
+            }
+            tokio::time::sleep(Duration::from_millis(20 << idle_rounds)).await;
         }
-        Err(Fault::unavailable("dynamodb:BatchGetItem failed: keys stayed unprocessed"))
     }
 
     /// A transaction costs twice a put, so one record alone is put.
