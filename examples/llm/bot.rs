@@ -17,6 +17,9 @@ use whasp_inbox_http::reqwest::Client;
 const SYSTEM: &str = "You answer a business's customers on WhatsApp. Be brief, and write plain text.";
 /// Both APIs refuse empty content, and a photo or a voice note can come with no text.
 const NO_TEXT: &str = "[a message with no text, such as a photo or a voice note]";
+/// Anthropic's API needs a limit, and the model's thinking counts against it. Only what is used is
+/// billed. OpenAI's is given none, so the model's own applies.
+const MAX_TOKENS: u32 = 16_000;
 
 enum Api {
     Anthropic,
@@ -62,7 +65,7 @@ impl Handler for Bot {
         let request = match self.api {
             Api::Anthropic => (request.header("x-api-key", key).header("anthropic-version", "2023-06-01"))
                 .json(
-                    &json!({"model": self.model, "max_tokens": 1024, "system": SYSTEM, "messages": messages}),
+                    &json!({"model": self.model, "max_tokens": MAX_TOKENS, "system": SYSTEM, "messages": messages}),
                 ),
             Api::OpenAi => {
                 messages.insert(0, json!({"role": "system", "content": SYSTEM}));
@@ -71,27 +74,57 @@ impl Handler for Bot {
         };
 
         let answer = whasp_inbox_http::call(request, 1024 * 1024).await?;
+        let is_key_refused = matches!(answer.status.as_u16(), 401 | 403);
+        if is_key_refused {
+            self.settings.credentials.doubt().await;
+        }
         if !answer.status.is_success() {
             // This carries the `Retry-After` of a 429 or a 529.
             let failure = answer.failure().class("model error");
             let is_final =
                 answer.headers.get("x-should-retry").map_or(answer.is_final(), |hint| hint == "false");
-            return Err(if is_final { Failure { next: Next::GiveUp, ..failure } } else { failure });
+            // The hint is about the same request, and the next attempt may have another key.
+            return Err(if is_final && !is_key_refused {
+                Failure { next: Next::GiveUp, ..failure }
+            } else {
+                failure
+            });
         }
         let body = answer.json().unwrap_or_default();
-        let text = match self.api {
-            Api::Anthropic => body["content"]
-                .as_array()
-                .map(|blocks| blocks.iter().filter_map(|block| block["text"].as_str()).collect()),
-            Api::OpenAi => body["choices"][0]["message"].as_object().map(|message| {
-                ["content", "refusal"]
-                    .into_iter()
-                    .find_map(|field| message.get(field)?.as_str())
-                    .unwrap_or_default()
-                    .to_owned()
-            }),
+        let read = match self.api {
+            Api::Anthropic => anthropic_answer(&body),
+            Api::OpenAi => openai_answer(&body),
         };
-        text.map(Reply::text).ok_or_else(|| answer.failure().class("model's answer not understood"))
+        let (text, stop) = read.ok_or_else(|| answer.failure().class("model's answer not understood"))?;
+        reply(text, stop)
+    }
+}
+
+/// The text without the thinking, and why the model stopped.
+fn anthropic_answer(body: &Value) -> Option<(String, &str)> {
+    let blocks = body["content"].as_array()?.iter().filter(|block| block["type"] == "text");
+    Some((blocks.filter_map(|block| block["text"].as_str()).collect(), body["stop_reason"].as_str()?))
+}
+
+/// The text, or the model's own words of refusal, and why it stopped.
+fn openai_answer(body: &Value) -> Option<(String, &str)> {
+    let choice = &body["choices"][0];
+    let mut texts = ["content", "refusal"].into_iter().filter_map(|field| choice["message"][field].as_str());
+    let text = texts.find(|text| !text.trim().is_empty()).unwrap_or_default();
+    Some((text.into(), choice["finish_reason"].as_str()?))
+}
+
+/// Only a finished answer is for the customer. A blank reply would end the turn with nobody told.
+fn reply(text: String, stop: &str) -> Result<Reply, Failure> {
+    let why = format!("the model stopped with `{stop}`");
+    match stop {
+        "end_turn" | "stop_sequence" | "stop" if text.trim().is_empty() => {
+            Err(Failure::retry(why).class("model's answer blank"))
+        }
+        "end_turn" | "stop_sequence" | "stop" => Ok(Reply::text(text)),
+        // Asking again would meet the same filter, so a person has to look.
+        "refusal" | "content_filter" => Err(Failure::give_up(why).class("model refused")),
+        _ => Err(Failure::retry(why).class("model's answer unfinished")),
     }
 }
 

@@ -11,7 +11,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from pydantic import TypeAdapter
 
 from local_aws import ROOT, free_port, server
-from mocks import AGENT_TOKEN, request
+from mocks import AGENT_TOKEN, API_KEY, request
 from receivers import CHAT, until
 
 
@@ -46,7 +46,7 @@ def test_the_python_agent_books_once_per_turn(serve, whasp):
 
 
 # The vendors' own SDK types stand for their API definitions, for our requests and the mock's answers.
-def as_anthropic(call, text):
+def as_anthropic(call, text, stop="end_turn"):
     assert (call.path, call.headers["x-api-key"], call.headers["anthropic-version"]) == (
         "/v1/messages",
         "sekrit-llm-key",
@@ -55,7 +55,7 @@ def as_anthropic(call, text):
     content = [{"type": "thinking", "thinking": "hm", "signature": ""}, {"type": "text", "text": text}]
     usage = {"input_tokens": 1, "output_tokens": 1}
     answer = anthropic.types.Message(
-        id="m", type="message", role="assistant", model="m", content=content, usage=usage
+        id="m", type="message", role="assistant", model="m", content=content, usage=usage, stop_reason=stop
     )
     return (
         anthropic.types.message_create_params.MessageCreateParamsNonStreaming,
@@ -64,29 +64,38 @@ def as_anthropic(call, text):
     )
 
 
-def as_openai(call, text):
+def as_openai(call, text, stop="stop"):
     assert (call.path, call.headers["authorization"]) == ("/v1/chat/completions", "Bearer sekrit-llm-key")
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+    choice = {"index": 0, "finish_reason": stop, "message": {"role": "assistant", "content": text}}
     answer = openai.types.chat.ChatCompletion(
         id="c", object="chat.completion", created=1, model="m", choices=[choice]
     )
     return CompletionCreateParamsNonStreaming, openai.types.chat.ChatCompletionMessageParam, answer
 
 
-@pytest.mark.parametrize("api", ["anthropic", "openai"])
+APIS = {"anthropic": as_anthropic, "openai": as_openai}
+
+
+def use_llm(inbox, agent, api):
+    inbox.use_example(
+        "llm", LLM_API=api, LLM_MODEL="m", LLM_URL=f"{agent.url}/v1", LLM_API_KEY="sekrit-llm-key"
+    )
+
+
+def says(api, *answer):
+    return lambda call: (200, APIS[api](call, *answer)[2].model_dump(mode="json"))
+
+
+@pytest.mark.parametrize("api", APIS)
 def test_the_llm_bot_speaks_each_api(inbox, agent, whasp, api):
     def model(call):
-        parameters, entry, answer = {"anthropic": as_anthropic, "openai": as_openai}[api](
-            call, f"answer {len(whasp.calls)}"
-        )
+        parameters, entry, answer = APIS[api](call, f"answer {len(whasp.calls)}")
         assert set(call.json) <= set(parameters.__annotations__)
         TypeAdapter(parameters).validate_python(call.json)
         TypeAdapter(list[entry]).validate_python(call.json["messages"])
         return 200, answer.model_dump(mode="json")
 
-    inbox.use_example(
-        "llm", LLM_API=api, LLM_MODEL="m", LLM_URL=f"{agent.url}/v1", LLM_API_KEY="sekrit-llm-key"
-    )
+    use_llm(inbox, agent, api)
     agent.usual = model
     agent.script = [
         (429, {}, {"retry-after-ms": 2500}),
@@ -113,3 +122,62 @@ def test_the_llm_bot_speaks_each_api(inbox, agent, whasp, api):
         ("assistant", "answer 0"),
         ("user", "refused\n[a message with no text, such as a photo or a voice note]"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("api", "text", "stop", "cause", "attempts"),
+    [
+        ("anthropic", "We open at", "max_tokens", "unfinished", 6),
+        ("anthropic", "", "max_tokens", "unfinished", 6),
+        ("anthropic", "We open at", "model_context_window_exceeded", "unfinished", 6),
+        ("anthropic", "Let me look", "pause_turn", "unfinished", 6),
+        ("anthropic", " \n", "end_turn", "blank", 6),
+        ("anthropic", "We open at", "refusal", "refused", 1),
+        ("openai", "We open at", "length", "unfinished", 6),
+        ("openai", None, "tool_calls", "unfinished", 6),
+        ("openai", " \n", "stop", "blank", 6),
+        ("openai", None, "stop", "blank", 6),
+        ("openai", "We open at", "content_filter", "refused", 1),
+    ],
+)
+def test_the_llm_bot_neither_sends_nor_hides_a_cut_or_blank_answer(
+    unstarted, agent, whasp, api, text, stop, cause, attempts
+):
+    use_llm(unstarted, agent, api)
+    agent.usual = says(api, text, stop)
+    event_id = unstarted.say("sekrit")
+    unstarted.settle()
+    shown = unstarted.show(event_id)
+    assert (shown["status"], shown["attempts"], whasp.calls) == ("dead", attempts, [])
+    assert cause in shown["error"] and f"`{stop}`" in shown["error"]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_llm_bot_leaves_room_for_long_thinking(unstarted, agent, whasp, api):
+    def thinks_first(call):
+        limit = call.json.get("max_tokens") or call.json.get("max_completion_tokens")
+        cut = ("", {"anthropic": "max_tokens", "openai": "length"}[api])
+        return says(api, *(cut if limit and limit < 10_000 else ["At nine."]))(call)
+
+    use_llm(unstarted, agent, api)
+    agent.usual = thinks_first
+    unstarted.say("sekrit")
+    unstarted.settle()
+    assert whasp.got[CHAT] == ["At nine."]
+
+
+@pytest.mark.parametrize(("api", "status"), [("anthropic", 401), ("openai", 403)])
+def test_the_llm_bot_fetches_a_refused_key_again(stack, agent, whasp, api, status):
+    def model(call):
+        if "revoked" not in str(call.headers):
+            return says(api, "At nine.")(call)
+        stack.store_secrets()
+        # Six attempts then outlast the least gap between fetches, and not the cache's usual life.
+        return status, {}, {"retry-after": 4, "x-should-retry": "false"}
+
+    stack.store_credentials(WHASP_API_KEY=API_KEY, LLM_API_KEY="sekrit-revoked")
+    use_llm(stack, agent, api)
+    agent.usual = model
+    stack.say("sekrit")
+    stack.settle()
+    assert "revoked" in str(agent.calls[0].headers) and whasp.got[CHAT] == ["At nine."]
