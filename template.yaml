@@ -109,10 +109,11 @@ Globals:
         QUEUE_URL: !Ref Queue
 
 Resources:
-  # The table may hold the only copy of a message, so it outlives the stack.
+  # The table may hold the only copy of a message, so it outlives the stack. A first deploy that
+  # fails has stored nothing, and takes the table with it.
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -480,8 +481,9 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
-        whasp has given up on a delivery in the last seven days, and its text is lost. Run `whasp-inbox
-        webhook deliveries --stack ${AWS::StackName}` to see what it was answered, and mend that.
+        In the last seven days whasp has given up on a delivery, or had no URL for one, and its text is
+        lost. Run `whasp-inbox webhook deliveries --stack ${AWS::StackName}`. For `failed`, mend what whasp
+        was answered; for `no_endpoint`, check that the stack's URL is registered.
       Namespace: WhaspInbox
       MetricName: FailedDeliveries
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]

@@ -16,15 +16,19 @@ from mocks import AGENT_TOKEN, API_KEY
 from receivers import CHAT, QUICK, Receiver, until
 
 
-def deploy(aws, name, folder, **parameters):
-    """`sam deploy` of the real template, with debug builds in place of `sam build`'s."""
+def with_debug_builds(folder):
+    """The real template, with debug builds in place of `sam build`'s."""
     template = (ROOT / "template.yaml").read_text()
     for function in ("ingress", "worker", "monitor"):
         package = zipped(TARGET / "debug" / function, folder)
         template = re.sub(
             rf"(Binary: {function}\}}.*?CodeUri: )\.", rf"\g<1>{package}", template, count=1, flags=re.S
         )
-    (folder / "built.yaml").write_text(template)
+    return template
+
+
+def deploy(aws, name, folder, **parameters):
+    (folder / "built.yaml").write_text(with_debug_builds(folder))
     command = [
         "sam",
         "deploy",

@@ -33,9 +33,8 @@ def test_the_queues_and_table_keep_the_promises():
         )
     assert properties("Queue")["RedrivePolicy"]["maxReceiveCount"] == 6
     assert properties("Worker")["Events"]["Tickets"]["Properties"]["BatchSize"] == 1
-    assert {
-        TEMPLATE["Resources"]["Table"][policy] for policy in ("DeletionPolicy", "UpdateReplacePolicy")
-    } == {"Retain"}
+    table = TEMPLATE["Resources"]["Table"]
+    assert (table["DeletionPolicy"], table["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
     assert all(set(secret) == {"Description"} for secret in of_type("AWS::SecretsManager::Secret"))
 
 
@@ -54,7 +53,8 @@ def test_no_role_has_a_wildcard_and_ingress_cannot_read_the_credentials():
 
 
 def test_every_metric_that_is_watched_is_one_that_is_emitted(stack, agent, whasp):
-    agent.script, whasp.deliveries = [(500, b"")], [{"status": "failed"}, {"status": "delivered"}]
+    agent.script = [(500, b"")]
+    whasp.deliveries = [{"status": status} for status in ("failed", "no_endpoint", "pending", "delivered")]
     event = message("sekrit")
     critical = json.loads((ROOT / "events/number.status_changed.json").read_text())
     assert [stack.post(event), stack.post(event), stack.post(critical), stack.post("", "evt_dead")] == [
@@ -76,7 +76,7 @@ def test_every_metric_that_is_watched_is_one_that_is_emitted(stack, agent, whasp
             for metric in directive["Metrics"]:
                 emitted.add((directive["Namespace"], metric["Name"], ("Stack",)))
                 values[metric["Name"]] = line[metric["Name"]]
-    assert (values["DeadRecords"], values["FailedDeliveries"]) == (1, 1)
+    assert (values["DeadRecords"], values["FailedDeliveries"]) == (1, 2)
 
     alarms = of_type("AWS::CloudWatch::Alarm")
     watched = {
