@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use tokio::time::timeout;
 use whasp_inbox_core::cached::Cached;
 use whasp_inbox_core::ids::Lane;
-use whasp_inbox_core::ingress::{self, Ingress};
+use whasp_inbox_core::ingress::{self, Ingress, Route};
 use whasp_inbox_core::log::{self, Format};
 use whasp_inbox_core::ports::Sender;
 use whasp_inbox_core::settings::Source;
@@ -111,9 +111,8 @@ impl Lambda {
             );
         }
         self.warm_up(&["dynamodb"]).await;
-        let timing = Settings::read(&ENV)?.timing;
-        let worker =
-            &Worker { inbox: self.inbox, handler: Arc::new(handler), sender: Arc::new(sender), timing };
+        let settings = Settings::read(&ENV)?;
+        let worker = &Worker::new(self.inbox, Arc::new(handler), Arc::new(sender), settings.timing);
         let queue = &self.queue;
         lambda_runtime::run(service_fn(|event: LambdaEvent<SqsEvent>| async move {
             let end = Time((event.context.deadline as i64).saturating_mul(1000));
@@ -142,8 +141,10 @@ impl Lambda {
 
 async fn answer(ingress: Arc<Ingress>, request: Request) -> Result<Response<String>, Infallible> {
     let (head, body) = request.into_parts();
-    if let Some(answer) = ingress::route(&head.method, head.uri.path()) {
-        return Ok(answer);
+    match ingress::route(&head.method, head.uri.path(), &head.headers) {
+        Route::Delivery => {}
+        Route::Health => return Ok(ingress::health(Ok(()))),
+        Route::Other(answer) => return Ok(answer),
     }
     let body = match body {
         Body::Text(text) => text.into(),
