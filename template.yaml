@@ -265,7 +265,7 @@ Resources:
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: !GetAtt WorkerLogs.Arn
               - Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem"]
+                Action: ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:DeleteItem"]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: ["dynamodb:Query"]
@@ -299,6 +299,7 @@ Resources:
         Variables:
           CREDENTIALS_SECRET_ARN: !GetAtt CredentialsSecret.Id
           WHASP_API_URL: !Ref WhaspApiUrl
+          RETENTION: !Sub ${RetentionDays}d
       Events:
         Timer:
           Type: Schedule
@@ -324,7 +325,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: ["dynamodb:Query"]
-                Resource: !Sub ${Table.Arn}/index/by_shard
+                Resource: [!Sub "${Table.Arn}/index/by_shard", !Sub "${Table.Arn}/index/by_chat"]
               - Effect: Allow
                 Action: ["sqs:SendMessage"]
                 Resource: !GetAtt Queue.Arn
@@ -350,7 +351,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         The dead-letter queue is not empty. Run `whasp-inbox status --stack ${AWS::StackName}` for the
-        cause, mend it, and run `whasp-inbox retry --all --stack ${AWS::StackName}`.
+        cause, fix it, and run `whasp-inbox retry --all --stack ${AWS::StackName}`.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
@@ -368,10 +369,28 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         Some events have used up their attempts, so customers may be waiting. Run `whasp-inbox list --status
-        dead --stack ${AWS::StackName}` for the causes, mend them, and run `whasp-inbox retry --all --stack
+        dead --stack ${AWS::StackName}` for the causes, fix them, and run `whasp-inbox retry --all --stack
         ${AWS::StackName}`.
       Namespace: WhaspInbox
       MetricName: DeadRecords
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  UnansweredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        A customer has had no answer, and none is on its way. Run `whasp-inbox list --unanswered --stack
+        ${AWS::StackName}` for who and why. Then answer them, or use `retry --unanswered` or `dismiss`.
+      Namespace: WhaspInbox
+      MetricName: UnansweredChats
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
       Statistic: Maximum
       Period: 300
@@ -387,7 +406,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         An event has been pending for over 20 minutes. Run `whasp-inbox list --status pending --stack
-        ${AWS::StackName}`. If the events show errors, mend the agent; if they have no attempts, raise
+        ${AWS::StackName}`. If the events show errors, fix the agent; if they have no attempts, raise
         MaxConcurrency.
       Namespace: WhaspInbox
       MetricName: OldestPendingSeconds
@@ -482,7 +501,7 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         In the last seven days whasp has given up on a delivery, or had no URL for one, and its text is
-        lost. Run `whasp-inbox webhook deliveries --stack ${AWS::StackName}`. For `failed`, mend what whasp
+        lost. Run `whasp-inbox webhook deliveries --stack ${AWS::StackName}`. For `failed`, fix what whasp
         was answered; for `no_endpoint`, check that the stack's URL is registered.
       Namespace: WhaspInbox
       MetricName: FailedDeliveries
@@ -559,8 +578,9 @@ Resources:
             ["WhaspInbox", "Retries", "Stack", "${AWS::StackName}"],
             ["WhaspInbox", "DeadTurns", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-           "title": "Dead now", "stat": "Maximum", "period": 300, "region": "${AWS::Region}", "metrics": [
+           "title": "Dead and unanswered now", "stat": "Maximum", "period": 300, "region": "${AWS::Region}", "metrics": [
             ["WhaspInbox", "DeadRecords", "Stack", "${AWS::StackName}"],
+            ["WhaspInbox", "UnansweredChats", "Stack", "${AWS::StackName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"],
             ["WhaspInbox", "FailedDeliveries", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {

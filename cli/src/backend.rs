@@ -7,15 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use secrecy::SecretString;
 use whasp_inbox_aws::Stack;
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::settings::Source;
-use whasp_inbox_core::time::SystemClock;
-use whasp_inbox_core::{Inbox, Settings};
+use whasp_inbox_core::Settings;
+use whasp_inbox_core::backend::{Fault, Inbox, Status, SystemClock, clear_dead_letters};
+use whasp_inbox_core::settings::{Source, Timing};
 use whasp_inbox_sqlite::{Database, Mailbox, OpenError};
 
-use crate::args::Common;
 use crate::file_secret;
-use crate::serve::Setup;
+use crate::setup::Setup;
+use crate::target::Common;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -47,6 +46,15 @@ impl Backend {
     /// The stack, or the file, which is made if need be.
     pub async fn create(common: &Common) -> Result<Self> {
         Self::find(common, Database::create).await
+    }
+
+    /// Likewise, for a command that changes events.
+    pub async fn open_to_change(common: &Common) -> Result<Self> {
+        let backend = Self::open(common).await?;
+        if let Self::File(db) = &backend {
+            db.check_current().with_context(|| format!("cannot change {}", common.db().display()))?;
+        }
+        Ok(backend)
     }
 
     async fn find(common: &Common, open: fn(&Path) -> Result<Arc<Database>, OpenError>) -> Result<Self> {
@@ -91,7 +99,18 @@ impl Backend {
         })
     }
 
-    pub fn retention(&self) -> Result<Duration> {
+    /// The worker's settings, as far as they bear on the commands.
+    pub fn timing(&self) -> Result<Timing> {
+        Ok(Timing { retention: self.retention()?, ..Settings::read(&Source(&|_| None))?.timing })
+    }
+
+    /// Removes the dead letters of turns that are no longer dead. A file has none to remove.
+    pub async fn clear_dead_letters(&self) -> Result<(), Fault> {
+        let Self::Stack(stack) = self else { return Ok(()) };
+        clear_dead_letters(&stack.inbox, &stack.dead_letters).await
+    }
+
+    fn retention(&self) -> Result<Duration> {
         let retention = match self {
             Self::File(db) => Setup::read(db)?.retention,
             Self::Stack(stack) => stack

@@ -7,11 +7,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
-use whasp_inbox_core::ids::digest;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::{Fault, digest};
 use whasp_inbox_sqlite::{Database, Note};
 
-use crate::serve::{LOOK_AT_FILE, Setup};
+use crate::setup::{LOOK_AT_FILE, Setup};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Issued {

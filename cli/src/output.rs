@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use whasp_inbox_core::text::{cut, printable};
+use whasp_inbox_core::backend::{cut, printable};
 
 const MAX_CELL_CHARS: usize = 70;
 

@@ -1,18 +1,10 @@
 //! A bot that asks a model: Anthropic's Messages API, or any that is compatible with OpenAI's.
-//!
-//! | Setting | |
-//! |---|---|
-//! | `LLM_API` | `anthropic` or `openai` |
-//! | `LLM_MODEL` | the model's name |
-//! | `LLM_API_KEY` | on AWS, in the credentials secret |
-//! | `LLM_URL` | the base URL, up to and with `/v1`, if it is not the vendor's own |
+//! Its settings are in `docs/agents.md`.
 
 use anyhow::bail;
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
-use whasp_inbox_core::settings::Source;
-use whasp_inbox_core::{Failure, Handler, Next, Reply, Settings, Speaker, Turn};
-use whasp_inbox_http::reqwest::Client;
+use whasp_inbox::http::{self, reqwest::Client};
+use whasp_inbox::{ExposeSecret, Failure, Handler, Next, Reply, Settings, Source, Speaker, Turn};
 
 const SYSTEM: &str = "You answer a business's customers on WhatsApp. Be brief, and write plain text.";
 /// Both APIs refuse empty content, and a photo or a voice note can come with no text.
@@ -44,7 +36,7 @@ impl Bot {
         };
         let url = format!("{}/{path}", env.get("LLM_URL").as_deref().unwrap_or(vendor).trim_end_matches('/'));
         Ok(Self {
-            client: whasp_inbox_http::client()?,
+            client: http::client()?,
             api,
             url,
             model: env.require("LLM_MODEL")?,
@@ -54,6 +46,11 @@ impl Bot {
 }
 
 impl Handler for Bot {
+    /// Only customers' messages are of use to it.
+    fn wants(&self, _kind: &str) -> bool {
+        false
+    }
+
     async fn handle(&self, turn: Turn) -> Result<Reply, Failure> {
         if !turn.is_message() {
             return Ok(Reply::none());
@@ -73,10 +70,10 @@ impl Handler for Bot {
             }
         };
 
-        let answer = whasp_inbox_http::call(request, 1024 * 1024).await?;
+        let answer = http::call(request, 1024 * 1024).await?;
         let is_key_refused = matches!(answer.status.as_u16(), 401 | 403);
         if is_key_refused {
-            self.settings.credentials.doubt().await;
+            self.settings.credentials.invalidate().await;
         }
         if !answer.status.is_success() {
             // This carries the `Retry-After` of a 429 or a 529.
@@ -145,17 +142,11 @@ fn messages(turn: &Turn) -> Vec<Value> {
 
 #[test]
 fn the_prompt_starts_and_ends_with_the_customer() {
+    use whasp_inbox::{By, HistoryEntry};
+
     let mut turn = Turn::example(["", "what is this?"]);
-    let entry = |role, text: &str| whasp_inbox_core::HistoryEntry {
-        role,
-        text: text.into(),
-        created_at: Default::default(),
-    };
-    turn.history = vec![
-        entry(Speaker::Assistant, "cut off"),
-        entry(Speaker::User, "hi"),
-        entry(Speaker::Assistant, "hello"),
-    ];
+    let said = [(By::Bot, "cut off"), (By::Customer, "hi"), (By::Person, "hello")];
+    turn.history = said.map(|(by, text)| HistoryEntry::new(by, text)).into();
     let expected = [
         json!({"role": "user", "content": "hi"}),
         json!({"role": "assistant", "content": "hello"}),

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use whasp_inbox::{Failure, Reply, Turn};
-use whasp_inbox_aws::{Error, Lambda};
 
 async fn obey(turn: Turn) -> Result<Reply, Failure> {
     match turn.text.split(' ').next().unwrap_or_default() {
@@ -17,16 +16,9 @@ async fn obey(turn: Turn) -> Result<Reply, Failure> {
     Ok(Reply::text(format!("attempt {}", turn.attempt)))
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn worker() -> Result<(), Error> {
-    let lambda = Lambda::start()?;
-    let whasp = whasp_inbox_api::Whasp::new(&lambda.settings()?)?;
-    lambda.run_worker(obey, whasp).await
-}
-
 fn main() -> std::process::ExitCode {
     if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() {
-        worker().expect("the worker runs");
+        return whasp_inbox::run_worker(|_| Ok(obey));
     }
     whasp_inbox::run(|_| Ok(obey))
 }

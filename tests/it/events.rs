@@ -1,8 +1,8 @@
-//! P3: reading events, and the lanes that they give.
+//! P3: reading events, and the groups that they give.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use whasp_inbox_core::ids::Lane;
+use whasp_inbox_core::backend::GroupId;
 use whasp_inbox_core::{Event, Payload};
 
 use crate::signatures::seeded;
@@ -109,10 +109,10 @@ proptest! {
 
     #[test]
     fn every_chat_has_a_valid_group_id_of_its_own(chat in r"\+[0-9]{8,14}|[!-~]{120,135}|.{1,200}") {
-        let lane = Lane::of_chat(&chat);
+        let group = GroupId::of_chat(&chat);
         let valid = |id: &str| (1..=128).contains(&id.len()) && id.bytes().all(|byte| (33..=126).contains(&byte));
-        prop_assert!(valid(lane.as_str()));
-        prop_assert_eq!(lane.as_str() == chat, valid(&chat) && !chat.starts_with('#'));
-        prop_assert!(lane.as_str() == chat || Lane::of_chat(lane.as_str()) != lane, "a chat can pose as another's hash");
+        prop_assert!(valid(group.as_str()));
+        prop_assert_eq!(group.as_str() == chat, valid(&chat) && !chat.starts_with('#'));
+        prop_assert!(group.as_str() == chat || GroupId::of_chat(group.as_str()) != group, "a chat can pose as another's hash");
     }
 }

@@ -9,17 +9,12 @@ use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::json;
-use whasp_inbox_core::cached::Cached;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ingress::Ingress;
-use whasp_inbox_core::ports::{Fault, Queue, Receiver, Sender, Unsent};
-use whasp_inbox_core::record::Record;
-use whasp_inbox_core::settings::Source;
-use whasp_inbox_core::signature::Keys;
-use whasp_inbox_core::ticket::{Received, Ticket};
-use whasp_inbox_core::time::{Clock, Time};
-use whasp_inbox_core::worker::{Verdict, Worker};
-use whasp_inbox_core::{Failure, Handler, Inbox, Reply, Settings, Turn};
+use whasp_inbox_core::backend::{
+    Clock, Fault, GroupId, Inbox, Ingress, Keys, Monitor, Queue, Received, Receiver, Record, Sender, Summary,
+    Ticket, Unsent, Verdict, Worker, summarize,
+};
+use whasp_inbox_core::settings::{Cached, Source, Timing};
+use whasp_inbox_core::{EventId, Failure, Handler, Reply, Settings, Time, Turn};
 use whasp_inbox_sqlite::Database;
 
 pub const SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
@@ -46,7 +41,8 @@ pub struct Outside {
     pub tickets: Mutex<Vec<Received>>,
     pub postponed: Mutex<Vec<(EventId, Duration)>>,
     pub turns: Mutex<Vec<Turn>>,
-    pub sent: Mutex<Vec<String>>,
+    /// Each text with its key.
+    pub sent: Mutex<Vec<(String, String)>>,
 }
 
 impl Clock for Outside {
@@ -57,17 +53,21 @@ impl Clock for Outside {
 
 #[async_trait]
 impl Queue for Outside {
-    async fn send(&self, lane: &Lane, ticket: &Ticket) -> Result<(), Fault> {
+    async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault> {
         if self.queue_is_down.load(Relaxed) {
             return Err(Fault::unavailable("the queue is down"));
         }
         let message_id = self.now().0.to_string();
         self.tickets.lock().push(Received {
             body: ticket.encode(),
-            lane: lane.clone(),
+            group: group.clone(),
             message_id,
             receipt: String::new(),
         });
+        Ok(())
+    }
+
+    async fn wake(&self, _: &str) -> Result<(), Fault> {
         Ok(())
     }
 }
@@ -90,9 +90,9 @@ impl Receiver for Outside {
 
 #[async_trait]
 impl Sender for Outside {
-    async fn send(&self, _: &str, text: &str, _: &str) -> Result<(), Unsent> {
-        self.sent.lock().push(text.into());
-        Ok(())
+    async fn send(&self, _: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
+        self.sent.lock().push((text.into(), key.into()));
+        Ok(None)
     }
 }
 
@@ -105,6 +105,7 @@ impl Handler for Obedient {
         match turn.text.as_str() {
             "fail" => Err(Failure::retry("told to")),
             "later" => Err(Failure::retry_after(MINUTE * 60 / turn.attempt.pow(4), "told to")),
+            "two parts" => Ok(Reply(vec!["one".into(), "two".into()])),
             "hang" => std::future::pending().await,
             text => Ok(Reply::text(&text[..text.len().min(3000)])),
         }
@@ -117,6 +118,7 @@ pub struct Harness {
     pub inbox: Inbox,
     pub ingress: Ingress,
     pub worker: Worker<Obedient>,
+    pub timing: Timing,
     _folder: tempfile::TempDir,
 }
 
@@ -129,11 +131,12 @@ impl Harness {
             .unwrap()
             .timing;
         Self {
-            ingress: Ingress { inbox: inbox.clone(), keys: Cached::fixed(keys()) },
+            ingress: Ingress { inbox: inbox.clone(), keys: Cached::fixed(keys()), checks_erasures: true },
             worker: Worker::new(inbox.clone(), Arc::new(Obedient(outside.clone())), outside.clone(), timing),
             outside,
             db,
             inbox,
+            timing,
             _folder: folder,
         }
     }
@@ -158,9 +161,14 @@ impl Harness {
     pub async fn work(&self) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
         for ticket in self.tickets() {
-            verdicts.push(self.worker.work(&ticket, None).await);
+            verdicts.push(self.worker.work(&ticket).await);
         }
         verdicts
+    }
+
+    /// Gives the worker a batch as Lambda does, and returns the tickets that stay on the queue.
+    pub async fn invoke(&self, batch: Vec<Received>) -> Vec<Received> {
+        self.worker.work_batch(batch, &*self.outside, self.inbox.now() + MINUTE * 2).await
     }
 
     /// Starts on a ticket whose handler hangs, and dies once that has been called.
@@ -172,17 +180,21 @@ impl Harness {
             }
         };
         tokio::select! {
-            verdict = self.worker.work(ticket, None) => panic!("the worker lived to say {verdict:?}"),
+            kept = self.invoke(vec![ticket.clone()]) => panic!("the worker lived to keep {kept:?}"),
             () = called => {}
         }
     }
 
     pub async fn monitor(&self) {
-        self.inbox.monitor(async { Ok(None) }).await.unwrap();
+        Monitor { inbox: self.inbox.clone(), timing: self.timing }.run(async { Ok(None) }).await.unwrap();
     }
 
     pub async fn record(&self, id: &str) -> Option<Record> {
         self.inbox.record(&EventId::new(id)).await.unwrap()
+    }
+
+    pub async fn summary(&self, id: &str) -> Summary {
+        summarize(&self.inbox, vec![self.record(id).await.unwrap()]).await.unwrap().remove(0)
     }
 
     /// The text of each turn that the handler has been given.

@@ -2,9 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use whasp_inbox_core::ingress::MAX_BODY_BYTES;
-use whasp_inbox_core::ports::Store;
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::Time;
+use whasp_inbox_core::backend::{MAX_BODY_BYTES, Store, read_body};
 
 use crate::harness::{Harness, MINUTE, message};
 
@@ -30,12 +29,12 @@ async fn a_second_body_under_one_id_changes_nothing() {
     let statuses = tokio::join!(it.post("evt", first.clone()), it.post("evt", second));
     assert_eq!(statuses, (204, 204));
     let record = it.record("evt").await.unwrap();
-    assert!(it.tickets().iter().all(|ticket| ticket.lane == record.lane()));
+    assert!(it.tickets().iter().all(|ticket| ticket.group == record.group()));
 
     it.pass(MINUTE * 61);
     it.monitor().await;
-    assert_eq!(it.db.list_parts(Time(i64::MAX)).await.unwrap().len(), 2);
-    assert_eq!(it.inbox.body(&record).await.unwrap(), Some(first));
+    assert_eq!(it.db.list_chunks(Time(i64::MAX)).await.unwrap().len(), 2);
+    assert_eq!(read_body(&it.inbox, &record).await.unwrap(), Some(first));
 }
 
 #[tokio::test]

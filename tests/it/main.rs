@@ -9,12 +9,5 @@ mod replies;
 mod secrets;
 mod settings;
 mod signatures;
+mod simulation;
 mod worker;
-
-#[test]
-fn a_seed_always_gives_the_same_simulation() {
-    for seed in 0..10 {
-        assert_eq!(whasp_inbox_sim::run(seed), whasp_inbox_sim::run(seed));
-    }
-    assert_ne!(whasp_inbox_sim::run(1), whasp_inbox_sim::run(2));
-}

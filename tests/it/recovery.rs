@@ -2,10 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use whasp_inbox_core::ports::Store;
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::time::Time;
-use whasp_inbox_core::worker::Verdict;
+use whasp_inbox_core::Time;
+use whasp_inbox_core::backend::{Status, Store, Verdict};
 
 use crate::harness::{Harness, MINUTE, message};
 
@@ -34,23 +32,23 @@ async fn a_turn_that_crashed_six_times_is_marked_dead_and_stays_dead() {
     let ticket = it.tickets().remove(0);
     for _ in 0..6 {
         it.crash_on(&ticket).await;
-        assert!(matches!(it.worker.work(&ticket, None).await, Verdict::Wait(_)), "the lease still holds");
-        it.pass(MINUTE * 2);
+        assert_eq!(it.invoke(vec![ticket.clone()]).await.len(), 1, "the lease still holds");
+        it.pass(MINUTE * 3);
     }
     for _ in 0..3 {
         it.monitor().await;
-        let record = it.record("evt").await.unwrap();
-        assert_eq!(record.status, Status::Dead);
-        assert!(record.progress().unwrap().error().unwrap().starts_with("crashed"));
+        let summary = it.summary("evt").await;
+        assert_eq!(summary.record.status(), Status::Dead);
+        assert!(summary.error().unwrap().starts_with("crashed"));
         assert_eq!(it.post("evt", message("a", "hang")).await, 204);
         assert_eq!(it.tickets(), []);
         it.pass(MINUTE * 600);
     }
-    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
+    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
 }
 
 #[tokio::test]
-async fn only_finished_events_expire_and_their_parts_go_after_them() {
+async fn only_finished_events_expire_and_their_chunks_go_after_them() {
     let it = Harness::new("0s");
     let large = "x".repeat(100_000);
     it.post("done", message("a", &large)).await;
@@ -62,7 +60,7 @@ async fn only_finished_events_expire_and_their_parts_go_after_them() {
         it.pass(MINUTE * 60 * 24 * days);
         it.db.remove_expired(it.inbox.now()).await.unwrap();
         it.monitor().await;
-        assert_eq!(it.db.list_parts(Time(i64::MAX)).await.unwrap().len(), kept);
+        assert_eq!(it.db.list_chunks(Time(i64::MAX)).await.unwrap().len(), kept);
     }
     assert_eq!(it.record("done").await, None);
     for (status, count) in Status::ALL.into_iter().zip([1, 0, 1]) {

@@ -1,10 +1,10 @@
 //! Splitting replies, and their keys.
 
 use proptest::prelude::*;
-use whasp_inbox_core::ids::EventId;
-use whasp_inbox_core::reply::{idempotency_key, split};
+use whasp_inbox_core::backend::split;
 use whasp_inbox_core::{Next, Reply};
 
+use crate::harness::Harness;
 use crate::signatures::seeded;
 
 #[test]
@@ -55,14 +55,26 @@ fn blank_text_is_silence_and_an_endless_reply_is_refused() {
     }
 }
 
-#[test]
-fn keys_come_from_the_message_id_or_else_the_event_id() {
-    let key = |message, part| idempotency_key(&EventId::new("evt_1"), message, part);
-    assert_eq!(
-        [key(Some("msg_1"), 0), key(Some("msg_1"), 1), key(None, 2)],
-        ["reply-msg_1", "reply-msg_1-2", "reply-evt_1-3"]
-    );
-    assert!(key(Some("a\r\nInjected: é"), 0).bytes().all(|byte| byte.is_ascii_graphic()));
+#[tokio::test]
+async fn keys_begin_with_the_message_id_or_else_the_event_id_and_no_two_are_the_same() {
+    let it = Harness::new("0s");
+    let ids = [Some("X"), Some("X-2"), Some("X"), None, Some("a\r\nInjected: é")];
+    for (number, id) in ids.into_iter().enumerate() {
+        let message = serde_json::json!({"id": id, "chat": "a", "text": "two parts"});
+        it.post(
+            &format!("evt{number}"),
+            format!(r#"{{"type": "message.received", "data": {{"message": {message}}}}}"#),
+        )
+        .await;
+    }
+    it.work().await;
+    let keys: Vec<_> = it.outside.sent.lock().iter().map(|(_, key)| key.clone()).collect();
+    assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), 10);
+    for (pair, start) in keys.chunks(2).zip(["reply-X-", "reply-X-2-", "reply-X-", "reply-evt3-", "reply-"]) {
+        assert!(
+            pair.iter().all(|key| key.starts_with(start) && key.bytes().all(|byte| byte.is_ascii_graphic()))
+        );
+    }
 }
 
 proptest! {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::sleep;
-use whasp_inbox_core::cached::Cached;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::Fault;
+use whasp_inbox_core::settings::Cached;
 
 #[tokio::test(start_paused = true)]
-async fn a_secret_is_refetched_when_old_or_doubted_but_never_within_the_gap() {
+async fn a_secret_is_refetched_when_old_or_invalidated_but_never_within_the_gap() {
     // The value, if it can be fetched, and the number of fetches.
     let source = Arc::new(Mutex::new((None, 0)));
     let remote = source.clone();
@@ -19,7 +19,7 @@ async fn a_secret_is_refetched_when_old_or_doubted_but_never_within_the_gap() {
         std::future::ready(remote.0.ok_or_else(|| Fault::unavailable("down")))
     });
     let steps = [
-        // Seconds later, the remote value, whether it is doubted, what we get, the fetches so far.
+        // Seconds later, the remote value, whether it is invalidated, what we get, the fetches so far.
         (0, None, false, None, 1),
         (9, Some("a"), true, None, 1),
         (1, Some("a"), false, Some("a"), 2),
@@ -29,11 +29,11 @@ async fn a_secret_is_refetched_when_old_or_doubted_but_never_within_the_gap() {
         (1, None, false, Some("b"), 4),
         (10, Some("c"), false, Some("c"), 5),
     ];
-    for (seconds, remote, doubted, expected, fetches) in steps {
+    for (seconds, remote, invalidated, expected, fetches) in steps {
         sleep(Duration::from_secs(seconds)).await;
         source.lock().0 = remote;
-        if doubted {
-            cached.doubt().await;
+        if invalidated {
+            cached.invalidate().await;
         }
         assert_eq!(cached.get().await.ok().map(|value| *value), expected);
         assert_eq!(source.lock().1, fetches);

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderMap;
 use proptest::prelude::*;
 use standardwebhooks::Webhook;
-use whasp_inbox_core::signature::{BadSecret, Claim, Keys, Unsigned};
-use whasp_inbox_core::time::{Clock, SystemClock, Time};
+use whasp_inbox_core::Time;
+use whasp_inbox_core::backend::{BadSecret, Claim, Clock, Keys, SystemClock, Unsigned};
 
 use crate::harness::{SECRET, headers, keys};
 

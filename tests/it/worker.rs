@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use whasp_inbox_core::Speaker;
-use whasp_inbox_core::ids::EventId;
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::worker::Verdict;
+use whasp_inbox_core::backend::{Fate, Status, Verdict};
+use whasp_inbox_core::{EventId, Speaker};
 
 use crate::harness::{Harness, MINUTE, message};
 
@@ -14,18 +12,15 @@ async fn waits(text: &str) -> Vec<f64> {
     let it = Harness::new("0s");
     it.post("evt", message("a", text)).await;
     let (ticket, mut waits) = (it.tickets().remove(0), Vec::new());
-    while let Verdict::Retry(wait) = it.worker.work(&ticket, None).await {
-        assert!(
-            matches!(it.worker.work(&ticket, None).await, Verdict::Wait(_)),
-            "an early ticket is no attempt"
-        );
+    while let Verdict::Retry(wait) = it.worker.work(&ticket).await {
+        assert!(matches!(it.worker.work(&ticket).await, Verdict::Wait(_)), "an early ticket is no attempt");
         waits.push(wait.as_secs_f64());
         it.pass(wait);
     }
-    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
+    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
     assert_eq!(it.texts().len(), 6);
     let record = it.record("evt").await.unwrap();
-    assert_eq!((record.status, record.expires_at), (Status::Dead, None));
+    assert_eq!((record.status(), record.expires_at()), (Status::Dead, None));
     waits
 }
 
@@ -51,16 +46,16 @@ async fn a_failure_in_a_batch_holds_back_its_own_chat_and_no_other() {
         it.post(id, message(chat, text)).await;
     }
     let batch = it.tickets();
-    let kept = it.worker.work_batch(batch.clone(), &*it.outside, it.inbox.now() + MINUTE * 2).await;
+    let kept = it.invoke(batch.clone()).await;
     assert_eq!(kept, [batch[0].clone(), batch[2].clone()]);
     let postponed = it.outside.postponed.lock().clone();
     assert!(postponed[0].1 >= Duration::from_secs(10));
     assert_eq!(postponed, ["a1", "a2"].map(|id| (EventId::new(id), postponed[0].1)));
-    assert_eq!(it.record("b1").await.unwrap().status, Status::Done);
-    assert!(it.record("a2").await.unwrap().is_waiting());
+    assert_eq!(it.record("b1").await.unwrap().status(), Status::Done);
+    assert!(it.record("a2").await.unwrap().fate == Fate::Waiting);
 
     it.post("c1", message("c", "c1")).await;
-    assert_eq!(it.worker.work_batch(it.tickets(), &*it.outside, it.inbox.now() + MINUTE * 2).await, []);
+    assert_eq!(it.invoke(it.tickets()).await, []);
 }
 
 #[tokio::test]
@@ -98,7 +93,7 @@ async fn history_is_the_last_twenty_entries_cut_short_and_ends_with_the_retentio
     }
     assert_eq!(history.len(), 20);
 
-    it.pass(it.worker.timing.retention + MINUTE);
+    it.pass(it.timing.retention + MINUTE);
     it.post("much later", message("a", "hi")).await;
     it.work().await;
     assert_eq!(it.outside.turns.lock()[15].history, []);
@@ -109,7 +104,7 @@ async fn a_ticket_from_a_later_release_is_not_acted_on_or_deleted() {
     let it = Harness::new("0s");
     it.post("evt", message("a", "hi")).await;
     let mut ticket = it.tickets().remove(0);
-    ticket.body = ticket.body.replace(r#""format":1"#, r#""format":2"#);
-    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
-    assert!(it.record("evt").await.unwrap().is_waiting());
+    ticket.body = ticket.body.replace(r#""format":1"#, r#""format":3"#);
+    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
+    assert!(it.record("evt").await.unwrap().fate == Fate::Waiting);
 }

@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use whasp_inbox_core::ids::{EventId, Lane};
+use whasp_inbox_core::EventId;
+use whasp_inbox_core::backend::{Eraser, GroupId};
 use whasp_inbox_sqlite::Mailbox;
 
-use crate::args::Common;
 use crate::backend::Backend;
 use crate::output::{self, counted};
+use crate::target::Common;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -15,7 +16,7 @@ pub struct Args {
     /// Every event of this chat, spelt exactly as `list --json` gives it
     #[arg(long, group = "which", allow_hyphen_values = true)]
     chat: Option<String>,
-    /// Only the turns of these events, such as a dead one that no retry will mend
+    /// Only the turns of these events
     #[arg(group = "which", value_name = "ID")]
     ids: Vec<String>,
     /// Do not ask first
@@ -24,8 +25,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
-    let backend = Backend::open(common).await?;
-    let (inbox, retention) = (backend.inbox(), backend.retention()?);
+    let backend = Backend::open_to_change(common).await?;
+    let (inbox, timing) = (backend.inbox(), backend.timing()?);
     super::spelling::check(&inbox, args.chat.as_deref()).await.context("nothing was erased")?;
     let ids: Vec<_> = args.ids.iter().map(EventId::new).collect();
     for id in &ids {
@@ -37,26 +38,21 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
         format!("Erase the messages and replies of {whose}, answered or not? This cannot be undone."),
     )?;
 
-    let (chat, progress) = (args.chat.as_deref().map(Lane::of_chat), output::progress("events erased"));
+    let (chat, progress) = (args.chat.as_deref().map(GroupId::of_chat), output::progress("events erased"));
     let erase = async {
-        for id in &ids {
-            progress.inc(inbox.erase_turn(id, retention).await? as u64);
-        }
+        let eraser = Eraser { inbox: &inbox, timing, progress: &|events| progress.inc(events as u64) };
+        eraser.named(&ids).await?;
         if let Some(chat) = &chat {
-            inbox.erase_chat(chat, retention, &|events| progress.inc(events as u64)).await?;
+            eraser.chat(chat).await?;
         }
         // Also when nothing was found, since an earlier run may have stopped just here.
         progress.set_message("events erased; removing other copies");
-        match &backend {
-            Backend::File(db) => {
-                if let Some(chat) = &chat {
-                    Mailbox(db.clone()).discard(chat).await?;
-                }
-                db.scrub()
-            }
-            // A dead letter's group id is its chat.
-            Backend::Stack(stack) => inbox.clear_dead_letters(&stack.dead_letters).await,
+        if let Backend::File(db) = &backend {
+            Mailbox(db.clone()).discard_erased().await?;
+            db.scrub()?;
         }
+        // A dead letter's group id is its chat.
+        anyhow::Ok(backend.clear_dead_letters().await?)
     };
     erase.await.context("the erasure is not complete; run it again")?;
     let events = progress.position();

@@ -1,23 +1,27 @@
 //! `list`.
 
 use anyhow::{Context, Result};
-use futures_util::TryStreamExt;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{Filter, Listed};
-use whasp_inbox_core::record::Status;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use whasp_inbox_core::backend::{
+    Clock, Fault, Filter, GroupId, Inbox, Listed, Record, Status, SystemClock, Unanswered, summarize,
+};
 use whasp_inbox_core::settings::parse_duration;
-use whasp_inbox_core::time::{Clock, SystemClock, Time};
+use whasp_inbox_core::{EventId, Time};
 
-use super::summary::Summary;
-use crate::args::Common;
+use super::summary::Fields;
 use crate::backend::Backend;
 use crate::output;
+use crate::target::Common;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only pending, done or dead events
     #[arg(long)]
     status: Option<Status>,
+    /// Only the messages of customers who still wait for an answer
+    #[arg(long, conflicts_with = "kind")]
+    unanswered: bool,
     /// Only this chat's events
     #[arg(long, allow_hyphen_values = true)]
     chat: Option<String>,
@@ -51,9 +55,9 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
     let inbox = Backend::open(common).await?.inbox();
     super::spelling::check(&inbox, args.chat.as_deref()).await?;
     let mut filter = Filter {
-        chat: args.chat.as_deref().map(Lane::of_chat),
+        chat: args.chat.as_deref().map(GroupId::of_chat),
         status: args.status,
-        kind: args.kind,
+        kinds: args.kind.into_iter().collect(),
         since: args.since,
         until: args.until,
         after: None,
@@ -71,22 +75,27 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
 
     let (mut rows, mut shown, mut last, mut more) = (Vec::new(), 0, None, false);
     // A type is picked out of whole pages, so those had better be large.
-    let page_size = if filter.kind.is_some() { usize::MAX } else { limit.saturating_add(1) };
-    let mut pages = inbox.pages(filter, page_size);
+    let page_size = if !filter.kinds.is_empty() { usize::MAX } else { limit.saturating_add(1) };
+    let mut pages = if args.unanswered {
+        unanswered(&inbox, filter).await?
+    } else {
+        inbox.pages(filter, page_size).boxed()
+    };
     while !more && let Some(mut page) = pages.try_next().await? {
         more = page.len() > limit - shown;
         page.truncate(limit - shown);
         shown += page.len();
-        for summary in Summary::of(&inbox, &page).await? {
-            last = Some(summary.id.clone());
-            if common.json { output::json(&summary)? } else { rows.push(row(summary)) }
+        for summary in summarize(&inbox, page).await? {
+            let fields = Fields::from(&summary);
+            last = Some(fields.id.clone());
+            if common.json { output::json(&fields)? } else { rows.push(row(&fields)) }
         }
     }
     match (&last, common.json) {
         (_, true) => {}
-        (None, false) => output::line("No events.")?,
+        (None, false) => output::line(if args.unanswered { "Nobody is waiting." } else { "No events." })?,
         (Some(_), false) => {
-            output::table(["ID", "ARRIVED", "TYPE", "CHAT", "STATUS", "ATTEMPTS", "ERROR"], rows)?
+            output::table(["ID", "ARRIVED", "TYPE", "CHAT", "STATUS", "OUTCOME", "ATTEMPTS", "ERROR"], rows)?
         }
     }
     if let (true, Some(last)) = (more, last) {
@@ -95,15 +104,32 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
     Ok(())
 }
 
-fn row(summary: Summary) -> [String; 7] {
-    let no_chat = if summary.erased { "(erased)" } else { "-" };
+/// Pages of the unanswered messages that match, newest turn first.
+async fn unanswered(inbox: &Inbox, filter: Filter) -> Result<BoxStream<'_, Result<Vec<Record>, Fault>>> {
+    let mut ids = Unanswered(inbox).turns(filter.chat.clone()).await?.concat();
+    if let Some(after) = &filter.after {
+        let place = ids.iter().position(|id| *id == after.id);
+        ids.truncate(place.with_context(|| format!("--after: {} is not unanswered", after.id))?);
+    }
+    let times = filter.since.unwrap_or(Time(i64::MIN))..filter.until.unwrap_or(Time(i64::MAX));
+    let matches = move |record: &Record| {
+        times.contains(&record.received_at) && filter.status.is_none_or(|status| status == record.status())
+    };
+    let pages = stream::iter(ids.into_iter().rev())
+        .chunks(100)
+        .then(move |ids| async move { inbox.records(&ids).await });
+    Ok(pages.map_ok(move |page| page.into_iter().filter(&matches).collect()).boxed())
+}
+
+fn row(fields: &Fields<'_>) -> [String; 8] {
     [
-        summary.id.to_string(),
-        summary.received_at.to_string(),
-        summary.kind.unwrap_or_else(|| "(unreadable)".into()),
-        summary.chat.unwrap_or_else(|| no_chat.into()),
-        summary.status.into(),
-        summary.attempts.to_string(),
-        summary.error.unwrap_or_default(),
+        fields.id.to_string(),
+        fields.received_at.to_string(),
+        fields.kind.unwrap_or("(unreadable)").into(),
+        fields.chat.unwrap_or(if fields.erased { "(erased)" } else { "-" }).into(),
+        fields.status.into(),
+        fields.outcome.unwrap_or("-").into(),
+        fields.attempts.to_string(),
+        fields.error.unwrap_or_default().into(),
     ]
 }

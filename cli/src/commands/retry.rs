@@ -1,67 +1,67 @@
 //! `retry`.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use anyhow::{Context, Result};
-use serde_json::json;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::retry::Retried;
-use whasp_inbox_core::stored_turn::StoredTurn;
+use whasp_inbox_core::EventId;
+use whasp_inbox_core::backend::{GroupId, LeftAlone, Retriable, Retrier, Stopped};
 
-use crate::args::Common;
+use super::tally::Tally;
 use crate::backend::Backend;
-use crate::output::{self, counted};
+use crate::target::Common;
+
+const STOPPED: &str = "the retry stopped part of the way; it is safe to run it again";
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").required(true))]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub struct Args {
-    /// The turns of these events
-    #[arg(group = "which", value_name = "ID")]
+    /// The turns of these events, if they are dead or their reply failed to arrive
+    #[arg(group = "which", value_name = "ID", conflicts_with_all = ["chat", "all", "unanswered"])]
     ids: Vec<String>,
-    /// Every dead turn of this chat
-    #[arg(long, group = "which", allow_hyphen_values = true)]
+    /// Every dead turn of this chat that is not overtaken. With --unanswered, only this chat's
+    #[arg(long, group = "which", allow_hyphen_values = true, conflicts_with = "all")]
     chat: Option<String>,
-    /// Every dead turn
-    #[arg(long, group = "which")]
+    /// Every dead turn that is not overtaken
+    #[arg(long, group = "which", conflicts_with = "unanswered")]
     all: bool,
+    /// Ask the agent afresh about every unanswered turn that has sent nothing
+    #[arg(long, group = "which")]
+    unanswered: bool,
     /// Ask the agent afresh. For named turns, dead or done, that have sent nothing
-    #[arg(long, conflicts_with_all = ["chat", "all"])]
+    #[arg(long, conflicts_with_all = ["chat", "all", "unanswered"])]
     rerun: bool,
+    /// Name the turns that would be retried, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
-    let backend = Backend::open(common).await?;
+    let backend =
+        if args.dry_run { Backend::open(common).await? } else { Backend::open_to_change(common).await? };
     let inbox = backend.inbox();
     super::spelling::check(&inbox, args.chat.as_deref()).await?;
-    let (progress, events) = (output::progress("turns retried"), AtomicU64::new(0));
-    let report = |turn: &StoredTurn, retried| match retried {
-        Retried::Replayed => {
-            progress.inc(1);
-            events.fetch_add(turn.records().count() as u64, Ordering::Relaxed);
-        }
-        Retried::LeftAlone => {
-            progress.suspend(|| {
-                output::note(format_args!(
-                    "{} is {}, and was left alone.",
-                    turn.leader.id, turn.leader.status
-                ))
-            });
+    let chat = args.chat.as_deref().map(GroupId::of_chat);
+    let which = match (args.unanswered, args.ids.is_empty()) {
+        (true, _) => Retriable::Unanswered(chat),
+        (false, true) => Retriable::Dead(chat),
+        (false, false) => {
+            Retriable::Named { ids: args.ids.iter().map(EventId::new).collect(), rerun: args.rerun }
         }
     };
-    let stopped = "the retry stopped part of the way; it is safe to run it again";
-    if args.ids.is_empty() {
-        inbox.retry_dead(args.chat.as_deref().map(Lane::of_chat), &report).await.context(stopped)?;
-    } else {
-        inbox
-            .retry_named(&args.ids.iter().map(EventId::new).collect::<Vec<_>>(), args.rerun, &report)
-            .await?;
+    let tally = Tally::new("turns retried");
+    let observer = |turn: &EventId, result: Result<usize, LeftAlone>| {
+        if args.dry_run && result.is_ok() {
+            tally.note(format_args!("{turn} would be retried."));
+        }
+        tally.add(turn, result);
+    };
+    let retrier =
+        Retrier { inbox: &inbox, timing: backend.timing()?, dry_run: args.dry_run, observer: &observer };
+    match retrier.run(which).await {
+        Err(Stopped::Fault(fault)) => return Err(fault).context(STOPPED),
+        result => result?,
     }
-    if let Some(stack) = backend.stack() {
-        progress.set_message("turns retried; clearing the dead-letter queue");
-        inbox.clear_dead_letters(&stack.dead_letters).await.context(stopped)?;
+    if !args.dry_run {
+        tally.progress.set_message("turns retried; clearing the dead-letter queue");
+        backend.clear_dead_letters().await.context(STOPPED)?;
     }
-    let (turns, events) = (progress.position(), events.into_inner());
-    drop(progress);
-    let text = format!("Retried {} of {}.", counted(turns, "turn"), counted(events, "event"));
-    output::outcome(common.json, &json!({"turns": turns, "events": events}), text)
+    tally.print(if args.dry_run { "Would retry" } else { "Retried" }, common.json)
 }

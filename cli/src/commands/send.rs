@@ -6,16 +6,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
-use whasp_inbox_core::Event;
-use whasp_inbox_core::ingress::{MAX_BODY_BYTES, WEBHOOK_PATH};
-use whasp_inbox_core::signature::{ID_HEADER, Keys, SIGNATURE_HEADER, TIMESTAMP_HEADER};
-use whasp_inbox_core::time::{Clock, SystemClock, Time};
+use whasp_inbox_core::backend::{
+    Clock, ID_HEADER, Keys, MAX_BODY_BYTES, SIGNATURE_HEADER, SystemClock, TIMESTAMP_HEADER, WEBHOOK_PATH,
+};
+use whasp_inbox_core::{Event, Time};
 use whasp_inbox_http::reqwest::Url;
 
-use crate::args::{Common, SecretFlag, webhook_url};
 use crate::backend::Backend;
+use crate::flags::{Flags, SECRET, Secret};
 use crate::output;
-use crate::serve::Setup;
+use crate::setup::Setup;
+use crate::target::{Common, webhook_url};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     print_lambda: bool,
     #[command(flatten)]
-    secret: SecretFlag,
+    secret: Flags<Secret>,
 }
 
 struct Delivery {
@@ -93,12 +94,12 @@ fn read(path: &Path) -> Result<Value> {
 }
 
 async fn destination(args: &Args, common: &Common) -> Result<(Keys, Option<Url>)> {
-    let setting = args.secret.setting();
+    let setting = args.secret.get(SECRET);
     let (mut secret, mut url) = (setting.clone().map(Into::into), None);
     if common.stack.is_some() || common.db().exists() {
         let backend = Backend::open(common).await?;
         // A flag is meant for this one command, so it beats whatever is stored.
-        if args.secret.whasp_webhook_secret.is_none() {
+        if args.secret.flag(SECRET).is_none() {
             secret = backend.secret(setting.as_deref()).await?;
         }
         url = match backend {

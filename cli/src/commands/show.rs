@@ -4,14 +4,13 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use whasp_inbox_core::Event;
-use whasp_inbox_core::ids::EventId;
-use whasp_inbox_core::record::{Progress, Record, Role};
+use whasp_inbox_core::backend::{Delivery, ReplyPart, Summary, read_body, summarize};
+use whasp_inbox_core::{Event, EventId};
 
-use super::summary::Summary;
-use crate::args::Common;
+use super::summary::Fields;
 use crate::backend::Backend;
 use crate::output::{self, field};
+use crate::target::Common;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,70 +28,83 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
     let record = record.with_context(|| {
         format!("there is no event {id}; it may have expired, and `whasp-inbox list` shows those there are")
     })?;
-    let body = inbox.body(&record).await?;
+    let body = read_body(&inbox, &record).await?;
     if args.raw {
-        ensure!(record.detail.role != Role::Erased, "{id} has been erased");
-        let body = body.context("a part of the body has been deleted")?;
+        ensure!(!record.is_erased(), "{id} has been erased");
+        let body = body.context("a chunk of the body has been deleted")?;
         return match io::stdout() {
             out if out.is_terminal() => String::from_utf8_lossy(&body).lines().try_for_each(output::line),
             mut out => output::write(&mut out, &body),
         };
     }
-    let leader = inbox.record(record.leader()).await?;
-    let progress = leader.as_ref().and_then(Record::progress);
-    let (summary, event) = (Summary::new(&record, progress), body.and_then(|body| Event::parse(&body).ok()));
+    let summary = summarize(&inbox, vec![record]).await?.remove(0);
+    let event = body.and_then(|body| Event::parse(&body).ok());
     let print = if common.json { as_json } else { as_text };
-    print(&record, summary, event.as_ref().map_or("", Event::text), &progress.cloned().unwrap_or_default())
+    print(&summary, event.as_ref().map_or("", Event::text))
 }
 
-fn as_json(record: &Record, summary: Summary, text: &str, progress: &Progress) -> Result<()> {
-    let mut all = serde_json::to_value(&summary)?;
+fn as_json(summary: &Summary, text: &str) -> Result<()> {
+    let turn = || summary.turn.iter();
+    let part = |part: &ReplyPart| {
+        let mut json = json!({"text": part.text, "sent_at": part.sent_at().map(|at| at.to_string())});
+        if let Delivery::Failed(error) = &part.delivery {
+            json["error"] = error.as_str().into();
+        }
+        json
+    };
+    let mut all = serde_json::to_value(Fields::from(summary))?;
     all["text"] = text.into();
-    all["bytes"] = record.body_bytes().into();
-    all["events"] = json!(summary.turn.iter().chain(&progress.members).collect::<Vec<_>>());
-    all["attempt_log"] = progress
-        .attempts
-        .iter()
-        .map(|attempt| json!({"at": attempt.at.to_string(), "error": attempt.error}))
-        .collect();
-    all["reply"] = progress
-        .reply
-        .iter()
-        .map(|part| json!({"text": part.text, "sent_at": part.sent_at.map(|at| at.to_string())}))
-        .collect();
-    all["retry_at"] = progress.retry_at.map(|at| at.to_string()).into();
-    all["expires_at"] = record.expires_at.map(|at| at.to_string()).into();
+    all["bytes"] = summary.record.body_bytes().into();
+    all["events"] = turn().flat_map(|turn| turn.events()).map(EventId::as_str).collect();
+    let attempts = turn().flat_map(|turn| &turn.attempts);
+    all["attempt_log"] =
+        attempts.map(|attempt| json!({"at": attempt.at.to_string(), "error": attempt.error})).collect();
+    all["reply"] = turn().flat_map(|turn| &turn.reply).map(part).collect();
+    all["retry_at"] = summary.retry_at.map(|at| at.to_string()).into();
+    all["expires_at"] = summary.record.expires_at().map(|at| at.to_string()).into();
     output::json(&all)
 }
 
-fn as_text(record: &Record, summary: Summary, text: &str, progress: &Progress) -> Result<()> {
-    let optional = |label, value: Option<String>| value.map_or(Ok(()), |value| field(label, value));
-    field("Event", &summary.id)?;
-    field("Type", summary.kind.as_deref().unwrap_or("(unreadable)"))?;
-    optional("Chat", summary.chat)?;
-    field("Status", if summary.erased { "done, and erased" } else { summary.status })?;
-    field("Arrived", format_args!("{}, {} bytes", summary.received_at, record.body_bytes()))?;
-    optional("Text", Some(text.into()).filter(|_| !text.is_empty()))?;
-    if !progress.members.is_empty() {
-        let ids: Vec<_> = summary.turn.iter().chain(&progress.members).map(EventId::as_str).collect();
-        field("Turn", ids.join("\n"))?;
+fn as_text(summary: &Summary, text: &str) -> Result<()> {
+    let optional = |label, value: Option<&str>| value.map_or(Ok(()), |value| field(label, value));
+    let fields = Fields::from(summary);
+    field("Event", fields.id)?;
+    field("Type", fields.kind.unwrap_or("(unreadable)"))?;
+    optional("Chat", fields.chat)?;
+    field("Status", if fields.erased { "done, and erased" } else { fields.status })?;
+    optional("Outcome", fields.outcome)?;
+    // Any other error is an attempt's, and is shown there.
+    optional("Error", fields.error.filter(|_| fields.outcome.is_some() || summary.turn.is_none()))?;
+    field("Arrived", format_args!("{}, {} bytes", fields.received_at, summary.record.body_bytes()))?;
+    optional("Text", Some(text).filter(|text| !text.is_empty()))?;
+    if let Some(turn) = &summary.turn {
+        if !turn.others.is_empty() {
+            field("Turn", turn.events().map(EventId::as_str).collect::<Vec<_>>().join("\n"))?;
+        }
+        // The attempts from before a replay come first, and have no number in this round.
+        let earlier = turn.attempts.len().saturating_sub(turn.used as usize);
+        for (index, attempt) in turn.attempts.iter().enumerate() {
+            let running = summary.lease_until.is_some() && index + 1 == turn.attempts.len();
+            let result =
+                attempt.error.as_deref().unwrap_or(if running { "no result yet" } else { "succeeded" });
+            let label = index
+                .checked_sub(earlier)
+                .map_or("Earlier attempt".into(), |number| format!("Attempt {}", number + 1));
+            field(&label, format_args!("{}  {result}", attempt.at))?;
+        }
+        optional("Next attempt", summary.retry_at.map(|at| at.to_string()).as_deref())?;
+        for (part, number) in turn.reply.iter().zip(1..) {
+            field(&format!("Reply {number}"), format_args!("{}\n{}", delivery(&part.delivery), part.text))?;
+        }
     }
-    // The attempts from before a replay come first, and have no number in this round.
-    let earlier = progress.attempts.len().saturating_sub(progress.used as usize);
-    for (index, attempt) in progress.attempts.iter().enumerate() {
-        let running = progress.lease_until.is_some() && index + 1 == progress.attempts.len();
-        let outcome =
-            attempt.error.as_deref().unwrap_or(if running { "no outcome yet" } else { "succeeded" });
-        let label = index
-            .checked_sub(earlier)
-            .map_or("Earlier attempt".into(), |number| format!("Attempt {}", number + 1));
-        field(&label, format_args!("{}  {outcome}", attempt.at))?;
+    optional("Expires", summary.record.expires_at().map(|at| at.to_string()).as_deref())
+}
+
+fn delivery(delivery: &Delivery) -> String {
+    match delivery {
+        Delivery::Unsent => "not sent".into(),
+        Delivery::Sending { .. } | Delivery::Unconfirmed => "perhaps sent: whasp has not confirmed it".into(),
+        Delivery::Sent(at) => format!("{at}  sent"),
+        Delivery::Failed(error) => format!("failed to arrive: {error}"),
     }
-    optional("Next attempt", progress.retry_at.map(|at| at.to_string()))?;
-    for (part, number) in progress.reply.iter().zip(1..) {
-        let unsent = if part.unconfirmed { "perhaps sent: whasp has not confirmed it" } else { "not sent" };
-        let state = part.sent_at.map_or(unsent.into(), |at| format!("{at}  sent"));
-        field(&format!("Reply {number}"), format_args!("{state}\n{}", part.text))?;
-    }
-    optional("Expires", record.expires_at.map(|at| at.to_string()))
 }

@@ -2,15 +2,13 @@
 
 use anyhow::{Result, bail};
 use futures_util::TryStreamExt;
-use whasp_inbox_core::Inbox;
-use whasp_inbox_core::ids::Lane;
-use whasp_inbox_core::ports::Filter;
+use whasp_inbox_core::backend::{Filter, GroupId, Inbox};
 
 /// Fails if there is no such chat, but there is one with the same digits.
 pub async fn check(inbox: &Inbox, chat: Option<&str>) -> Result<()> {
     let Some(chat) = chat else { return Ok(()) };
     let exists = async |chat: &str| {
-        let filter = Filter { chat: Some(Lane::of_chat(chat)), ..Filter::default() };
+        let filter = Filter { chat: Some(GroupId::of_chat(chat)), ..Filter::default() };
         Ok::<_, anyhow::Error>(inbox.pages(filter, 1).try_next().await?.is_some_and(|page| !page.is_empty()))
     };
     let digits = chat.replace(|c: char| !c.is_ascii_digit(), "");

@@ -7,17 +7,12 @@ use futures_util::TryStreamExt;
 use jiff::SignedDuration;
 use secrecy::ExposeSecret;
 use serde_json::json;
-use whasp_inbox_core::Inbox;
-use whasp_inbox_core::ports::Filter;
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::signature::Keys;
-use whasp_inbox_core::text::cut;
+use whasp_inbox_core::backend::{Filter, Inbox, Keys, Monitor, Status, Unanswered, cut, summarize};
 
-use super::summary::Summary;
-use crate::args::Common;
 use crate::backend::Backend;
 use crate::file_secret;
 use crate::output::{self, field};
+use crate::target::Common;
 
 /// How many of the latest dead events the causes are taken from.
 const SAMPLE: usize = 100;
@@ -27,11 +22,12 @@ pub async fn run(common: &Common) -> Result<()> {
     let backend = Backend::open(common).await?;
     let inbox = backend.inbox();
     let count = async |status| Ok::<_, anyhow::Error>(inbox.store.count(status).await?);
-    let oldest = async { Ok(inbox.oldest_pending().await?.map(|age| age.as_secs())) };
-    let (pending, done, dead, oldest, dead_letters, causes, problems) = tokio::try_join!(
+    let oldest = async { Ok(Monitor::oldest_pending(&inbox).await?.map(|age| age.as_secs())) };
+    let (pending, done, dead, unanswered, oldest, dead_letters, causes, problems) = tokio::try_join!(
         count(Status::Pending),
         count(Status::Done),
         count(Status::Dead),
+        async { Ok(Unanswered(&inbox).count().await?) },
         oldest,
         backend.dead_letters(),
         causes(&inbox),
@@ -43,12 +39,17 @@ pub async fn run(common: &Common) -> Result<()> {
             causes.iter().map(|(error, events)| json!({"error": error, "events": events})).collect();
         return output::json(&json!({
             "pending": pending.records, "done": done.records, "done_is_exact": !done.more, "dead": dead.records,
+            "unanswered": unanswered.records, "unanswered_is_exact": !unanswered.more,
             "oldest_pending_seconds": oldest, "dead_letters": dead_letters, "causes": causes, "problems": problems,
         }));
     }
     field("Pending", pending.records)?;
     field("Done", format_args!("{}{}", done.records, if done.more { " or more" } else { "" }))?;
     field("Dead", dead.records)?;
+    let (chats, more) =
+        (output::counted(unanswered.records, "chat"), if unanswered.more { " or more" } else { "" });
+    let hint = if unanswered.records > 0 { "; see `list --unanswered`" } else { "" };
+    field("Unanswered", format_args!("{chats}{more}{hint}"))?;
     field(
         "Oldest pending",
         oldest.map_or("-".into(), |seconds| format!("{:#}", SignedDuration::from_secs(seconds as i64))),
@@ -58,7 +59,7 @@ pub async fn run(common: &Common) -> Result<()> {
         let sample = dead.records.min(SAMPLE as u64);
         output::line("")?;
         output::line(format_args!(
-            "Why the latest {sample} died (mend it and `retry --all`, or give one up with `erase ID`):"
+            "Why the latest {sample} died (fix it and `retry --all`, or give one up with `dismiss ID`):"
         ))?;
         causes
             .iter()
@@ -75,7 +76,9 @@ async fn causes(inbox: &Inbox) -> Result<Vec<(String, usize)>> {
     let latest = Filter { newest_first: true, ..Filter::status(Status::Dead) };
     let records = inbox.pages(latest, SAMPLE).try_next().await?.unwrap_or_default();
     let mut causes = BTreeMap::new();
-    for error in Summary::of(inbox, &records).await?.into_iter().filter_map(|summary| summary.error) {
+    for error in
+        summarize(inbox, records).await?.iter().filter_map(|summary| summary.error().map(String::from))
+    {
         *causes.entry(error).or_default() += 1;
     }
     let mut causes: Vec<_> = causes.into_iter().collect();

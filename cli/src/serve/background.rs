@@ -7,20 +7,17 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 use tracing::error;
 use whasp_inbox_api::Whasp;
-use whasp_inbox_core::ingress::Ingress;
-use whasp_inbox_core::ports::{Fault, Receiver};
-use whasp_inbox_core::ticket::Received;
-use whasp_inbox_core::worker::{Verdict, Worker};
-use whasp_inbox_core::{Handler, monitor};
-use whasp_inbox_sqlite::{Database, Lanes, Mailbox};
+use whasp_inbox_core::Handler;
+use whasp_inbox_core::backend::{Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker};
+use whasp_inbox_sqlite::{Database, Mailbox};
 
-/// How soon `retry` and `webhook rotate`, which run in other processes, are noticed.
-pub const LOOK_AT_FILE: Duration = Duration::from_millis(100);
+use crate::setup::LOOK_AT_FILE;
 
 pub struct Background<H> {
     pub worker: Arc<Worker<H>>,
+    pub monitor: Monitor,
     pub ingress: Arc<Ingress>,
-    pub lanes: Arc<Lanes>,
+    pub queue: Arc<LocalQueue>,
     pub db: Arc<Database>,
     pub whasp: Arc<Whasp>,
     pub max_concurrency: usize,
@@ -43,10 +40,10 @@ impl<H: Handler> Background<H> {
     /// Starts each ticket that is due as soon as there is a slot for it.
     async fn dispatch(&self, slots: &Arc<Semaphore>) {
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Some(message) = self.lanes.receive(1).await.unwrap_or_default().pop() else { continue };
-            let (worker, lanes) = (self.worker.clone(), self.lanes.clone());
+            let message = self.queue.next().await;
+            let (worker, queue) = (self.worker.clone(), self.queue.clone());
             tokio::spawn(async move {
-                let _ = settle(&worker, &lanes, &message).await;
+                queue.settle(&message, worker.work(&message).await).await;
                 drop(slot);
             });
         }
@@ -56,8 +53,8 @@ impl<H: Handler> Background<H> {
         let mailbox = Mailbox(self.db.clone());
         loop {
             // A mismatch brings in a new secret by itself. This is what retires the old one.
-            self.ingress.keys.doubt().await;
-            if let Err(fault) = mailbox.collect(&*self.lanes).await {
+            self.ingress.keys.invalidate().await;
+            if let Err(fault) = mailbox.collect(&*self.queue).await {
                 error!(cause = %fault, "could not collect retried tickets");
                 sleep(Duration::from_secs(5)).await;
             }
@@ -66,21 +63,16 @@ impl<H: Handler> Background<H> {
     }
 
     async fn monitor(&self) {
-        let inbox = &self.worker.inbox;
         loop {
-            if let Err(fault) = self.db.remove_expired(inbox.now()).await {
+            let upkeep = async {
+                self.db.repair_statuses().await?;
+                self.db.remove_expired(self.monitor.inbox.now()).await
+            };
+            if let Err(fault) = upkeep.await {
                 error!(cause = %fault, "could not remove expired events");
             }
-            sleep(monitor::INTERVAL).await;
-            inbox.monitor(self.whasp.failed_deliveries()).await.ok();
+            sleep(MONITOR_INTERVAL).await;
+            self.monitor.run(self.whasp.failed_deliveries()).await.ok();
         }
-    }
-}
-
-/// A ticket that waits holds its lane but no slot, and its dead letter is the record itself.
-async fn settle<H: Handler>(worker: &Worker<H>, lanes: &Lanes, message: &Received) -> Result<(), Fault> {
-    match worker.work(message, None).await {
-        Verdict::Delete | Verdict::Bury => lanes.delete(message).await,
-        Verdict::Wait(wait) | Verdict::Retry(wait) => lanes.postpone(message, wait).await,
     }
 }

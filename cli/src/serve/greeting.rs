@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use whasp_inbox_core::text::printable;
+use whasp_inbox_core::backend::printable;
 
-use super::Setup;
 use super::stdout::Stdout;
-use crate::args::{Common, DEFAULT_DB};
 use crate::output;
+use crate::setup::Setup;
+use crate::target::{Common, DEFAULT_DB};
 
 pub fn print(stdout: &Stdout, setup: &Setup, common: &Common, secret_is_a_flag: bool) {
     let db = common.db();

@@ -6,7 +6,6 @@ mod descriptors;
 mod greeting;
 mod printer;
 mod server;
-mod setup;
 mod signals;
 mod stdout;
 mod upload;
@@ -20,28 +19,24 @@ use secrecy::ExposeSecret;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use whasp_inbox_api::Whasp;
-use whasp_inbox_core::cached::Cached;
-use whasp_inbox_core::ids::digest;
-use whasp_inbox_core::ingress::{Ingress, WEBHOOK_PATH};
-use whasp_inbox_core::log::{self, Format};
-use whasp_inbox_core::ports::{Fault, Sender, Store};
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::signature::Keys;
-use whasp_inbox_core::time::SystemClock;
-use whasp_inbox_core::worker::Worker;
-use whasp_inbox_core::{Handler, Inbox, Settings};
-use whasp_inbox_sqlite::{Database, Lanes};
+use whasp_inbox_core::backend::{
+    Fault, Inbox, Ingress, Keys, LocalQueue, LogFormat, Monitor, Sender, Status, Store, SystemClock,
+    WEBHOOK_PATH, Worker, digest, init_log_with, resume,
+};
+use whasp_inbox_core::settings::Cached;
+use whasp_inbox_core::{Handler, Settings};
+use whasp_inbox_sqlite::Database;
 
 use self::background::Background;
-pub use self::background::LOOK_AT_FILE;
 use self::printer::Printer;
 use self::server::Server;
-pub use self::setup::Setup;
 use self::signals::Signals;
 use self::stdout::Stdout;
-use crate::args::{self, Common, SecretFlag, WorkerFlags};
 use crate::backend::cannot_use;
 use crate::file_secret;
+use crate::flags::{self, Flags, SECRET, Secret};
+use crate::setup::Setup;
+use crate::target::Common;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:3000";
 
@@ -54,9 +49,9 @@ pub struct Args {
     #[arg(long)]
     print_replies: bool,
     #[command(flatten)]
-    secret: SecretFlag,
+    secret: Flags<Secret>,
     #[command(flatten)]
-    flags: WorkerFlags,
+    flags: Flags<flags::Worker>,
 }
 
 pub async fn run<H: Handler>(
@@ -66,9 +61,11 @@ pub async fn run<H: Handler>(
 ) -> Result<()> {
     ensure!(common.stack.is_none(), "serve runs on a file; a stack serves itself");
     let stdout = Stdout::start()?;
-    let (format, log) =
-        (if common.json { Format::Json { stack: "local".into() } } else { Format::Text }, stdout.clone());
-    log::init_with(format, move |line| log.log(line));
+    let (format, log) = (
+        if common.json { LogFormat::Json { stack: "local".into() } } else { LogFormat::Text },
+        stdout.clone(),
+    );
+    init_log_with(format, move |line| log.log(line));
     let ended = serve(args, common, handler, &stdout).await;
     if !stdout.flush().await {
         // Standard error is often the same pipe, where the error's message would wait for ever.
@@ -83,10 +80,10 @@ async fn serve<H: Handler>(
     handler: impl FnOnce(&Settings) -> Result<H>,
     stdout: &Stdout,
 ) -> Result<()> {
-    let settings = args::settings(&args.flags, Settings::read)?;
+    let settings = args.flags.read(Settings::read)?;
     settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     let shares = descriptors::share(settings.max_concurrency);
-    let secret = args.secret.setting();
+    let secret = args.secret.get(SECRET);
     secret.as_deref().map(str::parse::<Keys>).transpose().context("WHASP_WEBHOOK_SECRET")?;
     let handler = Arc::new(handler(&settings)?);
 
@@ -123,9 +120,9 @@ async fn serve<H: Handler>(
     );
     setup.write(&db).await?;
 
-    let lanes = Arc::new(Lanes::default());
-    let inbox = Inbox { store: db.clone(), queue: lanes.clone(), clock: Arc::new(SystemClock) };
-    inbox.resume(settings.timing.retry_base).await?;
+    let queue = Arc::new(LocalQueue::default());
+    let inbox = Inbox { store: db.clone(), queue: queue.clone(), clock: Arc::new(SystemClock) };
+    resume(&inbox).await?;
 
     let whasp = Arc::new(Whasp::new(&settings)?);
     let sender: Arc<dyn Sender> = if args.print_replies {
@@ -134,12 +131,14 @@ async fn serve<H: Handler>(
         whasp.clone()
     };
     let worker = Arc::new(Worker::new(inbox.clone(), handler, sender, settings.timing));
-    let ingress = Arc::new(Ingress { inbox, keys: keys(db.clone(), secret) });
+    let ingress =
+        Arc::new(Ingress { inbox: inbox.clone(), keys: keys(db.clone(), secret), checks_erasures: true });
     let server = Server::new(ingress.clone(), db.clone());
-    let background = Background { worker, ingress, lanes, db, whasp, max_concurrency: shares.turns };
+    let monitor = Monitor { inbox, timing: settings.timing };
+    let background = Background { worker, monitor, ingress, queue, db, whasp, max_concurrency: shares.turns };
 
     let mut signals = Signals::listen()?;
-    greeting::print(stdout, &setup, common, args.secret.whasp_webhook_secret.is_some());
+    greeting::print(stdout, &setup, common, args.secret.flag(SECRET).is_some());
     // Turns get threads of their own, so that a handler which blocks cannot delay a 204.
     let threads = tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
     let (stop, stopping) = watch::channel(false);
@@ -185,7 +184,7 @@ fn local_url(mut address: SocketAddr) -> String {
     format!("http://{address}{WEBHOOK_PATH}")
 }
 
-/// Reading the file is cheap, so the keys are read again on any doubt.
+/// Reading the file is cheap, so the keys are read again whenever they are invalidated.
 fn keys(db: Arc<Database>, setting: Option<String>) -> Cached<Keys> {
     let read = move || {
         let secret = file_secret::current(&db, setting.as_deref())?.unwrap_or_default();

@@ -14,8 +14,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use whasp_inbox_core::ingress::{self, Ingress, Refusal, Route};
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::{Fault, Ingress, Refusal, Route, health, refuse, route};
 use whasp_inbox_sqlite::Database;
 
 use super::connections::{Activity, Connections};
@@ -100,9 +99,9 @@ impl Server {
 
     async fn answer(&self, request: Request<Incoming>, activity: &Activity) -> Response<String> {
         let (head, mut body) = request.into_parts();
-        match ingress::route(&head.method, head.uri.path(), &head.headers) {
+        match route(&head.method, head.uri.path(), &head.headers) {
             Route::Delivery => {}
-            Route::Health => return ingress::health(self.health().await),
+            Route::Health => return health(self.health().await),
             Route::Other(answer) => return answer,
         }
         let deadline = Instant::now() + DEADLINE;
@@ -115,7 +114,7 @@ impl Server {
                 tokio::spawn(timeout(Duration::from_secs(2), async move {
                     while let Some(Ok(_)) = body.frame().await {}
                 }));
-                return ingress::refuse(&refusal);
+                return refuse(&refusal);
             }
         };
         activity.answering();
@@ -125,8 +124,7 @@ impl Server {
             let _room = room;
             ingress.accept(&head.headers, bytes).await
         });
-        let unfinished =
-            || ingress::refuse(&Fault::unavailable("the delivery was not stored in time").into());
+        let unfinished = || refuse(&Fault::unavailable("the delivery was not stored in time").into());
         timeout_at(deadline, accepted).await.ok().and_then(Result::ok).unwrap_or_else(unfinished)
     }
 

@@ -8,8 +8,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
-use whasp_inbox_core::ingress::{MAX_BODY_BYTES, Refusal};
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::{Fault, MAX_BODY_BYTES, Refusal};
 
 /// An ordinary delivery is smaller than this, and never waits for a larger one.
 const SMALL_BYTES: usize = 64 * 1024;

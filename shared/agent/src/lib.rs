@@ -2,14 +2,16 @@
 //!
 //! To write your bot in Rust, put it in [`handler`]. To write it in anything else, set `AGENT_URL`.
 
+mod answer;
 mod http_agent;
 
+use whasp_inbox_core::backend::Answer;
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
 use whasp_inbox_http::reqwest;
 
 pub use http_agent::HttpAgent;
 
-/// Forwards turns to `AGENT_URL`. With none set, each turn is logged as done and gets no reply.
+/// Forwards turns to `AGENT_URL`. With none set, each message is finished as `no_agent`.
 pub fn handler(settings: &Settings) -> reqwest::Result<impl Handler + use<>> {
     Ok(Agent(HttpAgent::new(settings)?))
 }
@@ -18,9 +20,17 @@ struct Agent(Option<HttpAgent>);
 
 impl Handler for Agent {
     async fn handle(&self, turn: Turn) -> Result<Reply, Failure> {
+        self.answer(turn).await.map(Reply::from)
+    }
+
+    fn wants(&self, kind: &str) -> bool {
+        self.0.as_ref().is_some_and(|agent| agent.wants(kind))
+    }
+
+    async fn answer(&self, turn: Turn) -> Result<Answer, Failure> {
         match &self.0 {
-            Some(agent) => agent.handle(turn).await,
-            None => Ok(Reply::none()),
+            Some(agent) => agent.answer(turn).await,
+            None => Ok(Answer::NoAgent),
         }
     }
 }

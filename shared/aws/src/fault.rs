@@ -6,7 +6,7 @@ use std::sync::Arc;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::Fault;
 
 /// Names the call and the error's code. AWS's message can quote a value, such as a chat, so it
 /// stays in the source, which is never logged.

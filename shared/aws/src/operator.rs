@@ -11,7 +11,7 @@ use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use aws_smithy_types::base64;
 use aws_smithy_types::timeout::TimeoutConfig;
 use aws_types::SdkConfig;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::Fault;
 
 use crate::ca_bundle;
 

@@ -6,9 +6,7 @@ use async_trait::async_trait;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::{Message, MessageSystemAttributeName, QueueAttributeName};
 use aws_types::SdkConfig;
-use whasp_inbox_core::ids::Lane;
-use whasp_inbox_core::ports::{Fault, Queue, Receiver};
-use whasp_inbox_core::ticket::{Received, Ticket};
+use whasp_inbox_core::backend::{Fault, GroupId, Queue, Received, Receiver, Ticket};
 
 use crate::fault::failed;
 
@@ -23,6 +21,12 @@ impl SqsQueue {
     /// The queue at `url`.
     pub fn new(config: &SdkConfig, url: String) -> Self {
         Self { client: Client::new(config), url }
+    }
+
+    async fn hide(&self, receipt: &str, wait: Duration) -> Result<(), Fault> {
+        let request = self.client.change_message_visibility().queue_url(&self.url).receipt_handle(receipt);
+        let request = request.visibility_timeout(wait.as_secs_f64().ceil() as i32);
+        request.send().await.map(drop).map_err(failed("sqs:ChangeMessageVisibility"))
     }
 
     /// About how many messages it holds, those that are out included.
@@ -41,11 +45,15 @@ impl SqsQueue {
 
 #[async_trait]
 impl Queue for SqsQueue {
-    async fn send(&self, lane: &Lane, ticket: &Ticket) -> Result<(), Fault> {
+    async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault> {
         let request = self.client.send_message().queue_url(&self.url).message_body(ticket.encode());
         let request =
-            request.message_group_id(lane.as_str()).message_deduplication_id(ticket.deduplication_id());
+            request.message_group_id(group.as_str()).message_deduplication_id(ticket.deduplication_id());
         request.send().await.map(drop).map_err(failed("sqs:SendMessage"))
+    }
+
+    async fn wake(&self, receipt: &str) -> Result<(), Fault> {
+        self.hide(receipt, Duration::ZERO).await
     }
 }
 
@@ -61,7 +69,7 @@ impl Receiver for SqsQueue {
         let messages =
             request.send().await.map_err(failed("sqs:ReceiveMessage"))?.messages.unwrap_or_default();
         let received = |message: Message| Received {
-            lane: Lane::from_stored(
+            group: GroupId::from_stored(
                 message
                     .attributes
                     .and_then(|mut all| all.remove(&MessageSystemAttributeName::MessageGroupId))
@@ -80,14 +88,6 @@ impl Receiver for SqsQueue {
     }
 
     async fn postpone(&self, message: &Received, wait: Duration) -> Result<(), Fault> {
-        let seconds = wait.as_secs_f64().ceil() as i32;
-        let request =
-            self.client.change_message_visibility().queue_url(&self.url).receipt_handle(&message.receipt);
-        request
-            .visibility_timeout(seconds)
-            .send()
-            .await
-            .map(drop)
-            .map_err(failed("sqs:ChangeMessageVisibility"))
+        self.hide(&message.receipt, wait).await
     }
 }

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use aws_sdk_secretsmanager::Client;
 use aws_types::SdkConfig;
 use secrecy::{ExposeSecret, SecretString};
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::{Fault, Keys};
 use whasp_inbox_core::settings::{Credentials, Source};
-use whasp_inbox_core::signature::Keys;
 
 use crate::fault::failed;
 

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use whasp_inbox_core::Inbox;
-use whasp_inbox_core::ports::Fault;
-use whasp_inbox_core::time::SystemClock;
+use whasp_inbox_core::backend::{Fault, Inbox, SystemClock};
 
 use crate::fault::failed;
 use crate::{Secret, SqsQueue, Table, operator_config};

@@ -8,8 +8,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use whasp_inbox_core::Failure;
-use whasp_inbox_core::event::mend_surrogates;
-use whasp_inbox_core::text::cut;
+use whasp_inbox_core::backend::{cut, repair_surrogates};
 
 /// A client that follows no redirect, since that would turn a POST into a GET or carry a
 /// customer's text to another host.
@@ -77,7 +76,7 @@ impl Answer {
 
     /// The body as JSON, if it is that.
     pub fn json(&self) -> Option<Value> {
-        serde_json::from_str(&mend_surrogates(self.body.trim_start_matches('\u{feff}'))).ok()
+        serde_json::from_str(&repair_surrogates(self.body.trim_start_matches('\u{feff}'))).ok()
     }
 
     /// This answer as a failed attempt, to be retried no sooner than it asks.
@@ -89,7 +88,7 @@ impl Answer {
     }
 
     /// Whether the same request will only be refused again: a 4xx that neither time nor a
-    /// corrected key mends.
+    /// corrected key fixes.
     pub fn is_final(&self) -> bool {
         self.status.is_client_error() && !matches!(self.status.as_u16(), 401 | 403 | 408 | 409 | 429)
     }

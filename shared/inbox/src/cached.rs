@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::ports::Fault;
 
-/// How long a value is used when nothing casts doubt on it.
+/// How long a value is used unless it is invalidated.
 const MAX_AGE: Duration = Duration::from_secs(120);
 
 type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, Result<T, Fault>> + Send + Sync>;
@@ -25,11 +25,11 @@ pub struct Cached<T> {
 struct State<T> {
     value: Result<Arc<T>, Fault>,
     fetched: Option<Instant>,
-    doubted: bool,
+    invalidated: bool,
 }
 
 impl<T: Send + Sync + 'static> Cached<T> {
-    /// Calls `fetch` at most once in `gap`, however often the value is doubted.
+    /// Calls `fetch` at most once in `gap`, however often the value is invalidated.
     pub fn new<F>(gap: Duration, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<T, Fault>> + Send + 'static,
@@ -38,7 +38,7 @@ impl<T: Send + Sync + 'static> Cached<T> {
         Self {
             fetch: Box::new(move || Box::pin(fetch())),
             gap,
-            state: Mutex::new(State { value, fetched: None, doubted: false }),
+            state: Mutex::new(State { value, fetched: None, invalidated: false }),
         }
     }
 
@@ -53,12 +53,12 @@ impl<T: Send + Sync + 'static> Cached<T> {
     /// The value, fetched first if that is due.
     pub async fn get(&self) -> Result<Arc<T>, Fault> {
         let mut state = self.state.lock().await;
-        let max_age = if state.doubted || state.value.is_err() { self.gap } else { MAX_AGE };
+        let max_age = if state.invalidated || state.value.is_err() { self.gap } else { MAX_AGE };
         if state.fetched.is_none_or(|at| at.elapsed() >= max_age) {
             // Noted first, so that a fetch which is cut short still counts against the gap.
             state.fetched = Some(Instant::now());
             let fetched = (self.fetch)().await;
-            state.doubted = fetched.is_err();
+            state.invalidated = fetched.is_err();
             match fetched {
                 Err(fault) if state.value.is_ok() => {
                     tracing::warn!(cause = %fault, "keeping the cached secret");
@@ -70,8 +70,8 @@ impl<T: Send + Sync + 'static> Cached<T> {
     }
 
     /// Says that the value did not work, so that [`get`](Self::get) fetches as soon as it may.
-    pub async fn doubt(&self) {
-        self.state.lock().await.doubted = true;
+    pub async fn invalidate(&self) {
+        self.state.lock().await.invalidated = true;
     }
 }
 

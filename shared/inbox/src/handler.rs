@@ -1,11 +1,10 @@
 //! What a bot is given, and what it can answer.
 
-use std::fmt;
-use std::time::Duration;
-
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::event::{Event, MESSAGE_RECEIVED};
+use crate::failure::Failure;
 use crate::ids::{EventId, is_feed};
 use crate::reply::Reply;
 use crate::time::Time;
@@ -17,12 +16,44 @@ use crate::time::Time;
 pub trait Handler: Send + Sync + 'static {
     /// Handles one attempt at a turn.
     fn handle(&self, turn: Turn) -> impl Future<Output = Result<Reply, Failure>> + Send;
+
+    /// Whether events of this type are worth a turn. Those that are not are finished at less cost.
+    /// A customer's message always gets one.
+    fn wants(&self, _kind: &str) -> bool {
+        true
+    }
+
+    /// What the worker calls. The built-in handler uses it to say why there is no reply.
+    #[doc(hidden)]
+    fn answer(&self, turn: Turn) -> impl Future<Output = Result<Answer, Failure>> + Send {
+        async { self.handle(turn).await.map(Answer::Reply) }
+    }
 }
 
-impl<F, Answer> Handler for F
+/// What came of asking.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The agent's reply, which may be silence.
+    Reply(Reply),
+    /// The agent succeeded with something else, which starts like this.
+    Unrecognized(String),
+    /// There was no agent to ask.
+    NoAgent,
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Reply(reply) => reply,
+            Answer::Unrecognized(_) | Answer::NoAgent => Self::none(),
+        }
+    }
+}
+
+impl<F, Answering> Handler for F
 where
-    F: Fn(Turn) -> Answer + Send + Sync + 'static,
-    Answer: Future<Output = Result<Reply, Failure>> + Send,
+    F: Fn(Turn) -> Answering + Send + Sync + 'static,
+    Answering: Future<Output = Result<Reply, Failure>> + Send,
 {
     fn handle(&self, turn: Turn) -> impl Future<Output = Result<Reply, Failure>> + Send {
         self(turn)
@@ -46,8 +77,12 @@ pub struct Turn {
     pub text: String,
     /// At least one event, sorted by `created_at`.
     pub events: Vec<Event>,
-    /// The last 20 entries of the chat's earlier turns. Only message turns have history.
+    /// The last 20 things that were said before these messages. Only message turns have history.
     pub history: Vec<HistoryEntry>,
+    /// The last 20 that have been said since, as of this attempt. Usually empty.
+    pub newer: Vec<HistoryEntry>,
+    /// Whether the turn has been dead. The customer may have moved on: see `newer`.
+    pub replay: bool,
 }
 
 impl Turn {
@@ -65,6 +100,8 @@ impl Turn {
             text: texts.join("\n"),
             events,
             history: Vec::new(),
+            newer: Vec::new(),
+            replay: false,
         }
     }
 
@@ -85,16 +122,31 @@ impl Turn {
     }
 }
 
-/// Something said earlier in the chat.
+/// Something that was said in the chat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct HistoryEntry {
-    /// Who said it.
+    /// The side that said it.
     pub role: Speaker,
-    /// What they said, cut at 2,000 characters. Empty for media alone.
+    /// What was said, cut at 2,000 characters. Empty for media alone.
     pub text: String,
     /// When the message was written, or the reply sent.
     #[serde(serialize_with = "Time::as_text")]
     pub created_at: Time,
+    /// whasp's id for the message, if it gave one.
+    pub id: Option<String>,
+    /// Who said it.
+    pub by: By,
+    /// The message's `media`.
+    pub media: Option<Value>,
+}
+
+impl HistoryEntry {
+    /// An entry with only a text, for testing a handler.
+    pub fn new(by: By, text: impl Into<String>) -> Self {
+        let role = if by == By::Customer { Speaker::User } else { Speaker::Assistant };
+        Self { role, text: text.into(), created_at: Time::default(), id: None, by, media: None }
+    }
 }
 
 /// One side of a chat.
@@ -103,62 +155,18 @@ pub struct HistoryEntry {
 pub enum Speaker {
     /// The customer.
     User,
-    /// The bot.
+    /// The business: its bot, or a person.
     Assistant,
 }
 
-/// A failed attempt. `?` makes one from any error, to be retried.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// The kind of failure. Only this is logged, since a detail may quote a customer.
-    pub class: &'static str,
-    /// What went wrong, kept on the record for `show`.
-    pub detail: String,
-    /// What happens to the turn.
-    pub next: Next,
-}
-
-/// What follows a failed attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    /// Another attempt if any is left, after the usual wait or this one, whichever is longer.
-    Retry(Duration),
-    /// The turn is dead at once.
-    GiveUp,
-}
-
-impl Failure {
-    /// Try again after the usual wait.
-    pub fn retry(detail: impl fmt::Display) -> Self {
-        Self::retry_after(Duration::ZERO, detail)
-    }
-
-    /// Try again after at least `wait`, which counts for 15 minutes at most.
-    pub fn retry_after(wait: Duration, detail: impl fmt::Display) -> Self {
-        Self { class: "handler error", detail: detail.to_string(), next: Next::Retry(wait) }
-    }
-
-    /// Fail for good: the turn is dead until an operator retries it.
-    pub fn give_up(detail: impl fmt::Display) -> Self {
-        Self { next: Next::GiveUp, ..Self::retry(detail) }
-    }
-
-    /// Names the kind of failure for the log.
-    #[must_use]
-    pub fn class(self, class: &'static str) -> Self {
-        Self { class, ..self }
-    }
-}
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::retry(causes.fold(error.to_string(), |all, cause| format!("{all}: {cause}")))
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.class, self.detail)
-    }
+/// Who said something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    /// The customer.
+    Customer,
+    /// The agent, in a reply.
+    Bot,
+    /// Anyone or anything else that wrote to the customer through whasp.
+    Person,
 }

@@ -1,4 +1,4 @@
-//! The names of events and of the lanes they wait in.
+//! The names of events and of the groups they wait in.
 
 use std::fmt;
 
@@ -10,8 +10,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Enough of a hash to tell one turn's few tickets apart. DynamoDB bills each write of a record by
-/// the whole kilobyte, and an ordinary one is close to the first.
+/// Enough of a hash to tell a few things apart, such as one turn's tickets.
 pub fn mark(text: &str) -> String {
     digest(text)[..10].into()
 }
@@ -54,12 +53,12 @@ impl fmt::Display for EventId {
     }
 }
 
-/// A line of tickets that are handled in order. Always a valid SQS `MessageGroupId`.
+/// Names the tickets that are handled in order: those of one chat. Always a valid SQS `MessageGroupId`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Lane(String);
+pub struct GroupId(String);
 
-impl Lane {
-    /// The chat itself where SQS allows it, else its hash. `#` starts only derived lanes, so no
+impl GroupId {
+    /// The chat itself where SQS allows it, else its hash. `#` starts only derived groups, so no
     /// chat can pose as another's hash.
     pub fn of_chat(chat: &str) -> Self {
         if is_plain(chat, 128) && !chat.starts_with('#') {
@@ -69,17 +68,22 @@ impl Lane {
         }
     }
 
-    /// The lane that an event with no chat has to itself.
+    /// The group that an event with no chat has to itself.
     pub fn of_event(id: &EventId) -> Self {
         Self(format!("#event:{}", digest(id.as_str())))
     }
 
-    /// A lane read back from a store.
-    pub fn from_stored(lane: String) -> Self {
-        Self(lane)
+    /// A group read back from a store.
+    pub fn from_stored(group: String) -> Self {
+        Self(group)
     }
 
-    /// The lane as text.
+    /// Whether a customer writes here: it is a chat, and no feed.
+    pub(crate) fn is_conversation(&self) -> bool {
+        !self.0.starts_with("#event:") && !is_feed(&self.0)
+    }
+
+    /// The group as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

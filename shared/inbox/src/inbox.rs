@@ -1,25 +1,31 @@
-//! The store, the queue and the clock together, and the ways of using them that all rules share.
+//! The store, the queue and the clock together, in terms of events, turns and chats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tracing::error;
 
-use crate::handler::Failure;
-use crate::ids::{EventId, Lane};
+use crate::ids::{EventId, GroupId};
 use crate::log;
-use crate::ports::{Change, Fault, Filter, Listed, Queue, Recent, Store};
-use crate::record::{Record, Stamp};
-use crate::stored_turn::{StoredTurn, crashed};
+use crate::model::{Chat, Erasure, Filed, Record};
+use crate::ports::{Document, Fault, Filter, Listed, Queue, Row, Store, Version, Write};
+use crate::rules::{Changes, State, TurnChange};
+use crate::stored::{self, format1};
 use crate::ticket::{Issuer, Ticket};
 use crate::time::{Clock, Time};
 
-/// The most ids that [`Store::get`] takes.
+/// The most keys that one read of the store takes.
 pub(crate) const PAGE: usize = 100;
-const LANES_AT_ONCE: usize = 32;
-/// How long a store error may last and still be called brief.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const GROUPS_AT_ONCE: usize = 32;
+/// How long a store error is retried, unless there is a reason to go on.
+pub(crate) const STORE_RETRY_TIME: Duration = Duration::from_secs(5);
+pub(crate) const STORE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
 
 /// One back end: DynamoDB and SQS, or a SQLite file.
 #[derive(Clone)]
@@ -39,119 +45,129 @@ impl Inbox {
     }
 
     pub(crate) async fn send_ticket(&self, record: &Record, by: Issuer) -> Result<(), Fault> {
-        self.queue.send(&record.lane(), &Ticket { id: record.id.clone(), issued_at: self.now(), by }).await
+        self.queue.send(&record.group(), &Ticket { id: record.id.clone(), issued_at: self.now(), by }).await
     }
 
-    /// One record.
+    /// One event.
     pub async fn record(&self, id: &EventId) -> Result<Option<Record>, Fault> {
-        Ok(self.store.get(std::slice::from_ref(id)).await?.pop())
+        Ok(self.store.events(std::slice::from_ref(id)).await?.pop().map(Record::from))
     }
 
-    /// Those of the records that exist, in the order of `ids`, which are distinct.
+    /// Those of the events that exist, in the order of `ids`, each once.
     pub async fn records(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault> {
+        let mut found = self.rows(ids).await?;
+        Ok(ids.iter().filter_map(|id| found.remove(id)).map(Record::from).collect())
+    }
+
+    async fn rows(&self, ids: &[EventId]) -> Result<BTreeMap<EventId, Row>, Fault> {
         let mut found = BTreeMap::new();
-        for page in ids.chunks(PAGE) {
-            found.extend(self.store.get(page).await?.into_iter().map(|record| (record.id.clone(), record)));
+        for page in distinct(ids.iter().cloned()).chunks(PAGE) {
+            found.extend(self.store.events(page).await?.into_iter().map(|row| (row.id.clone(), row)));
         }
-        Ok(ids.iter().filter_map(|id| found.remove(id)).collect())
+        Ok(found)
     }
 
-    /// The turn that an event belongs to. A waiting event is a turn of one that is not yet formed.
-    pub async fn turn(&self, id: &EventId) -> Result<Option<StoredTurn>, Fault> {
-        let mut record = self.record(id).await?;
-        if let Some(member) = record.take_if(|record| record.leader() != id) {
-            record = self.record(member.leader()).await?;
-        }
-        match record {
-            Some(leader) => self.turn_led_by(leader).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    pub(crate) async fn turn_led_by(&self, leader: Record) -> Result<StoredTurn, Fault> {
-        let ids = leader.progress().map_or(&[][..], |progress| &progress.members);
-        let members = self.records(ids).await?;
-        Ok(StoredTurn::new(leader, members))
-    }
-
-    /// Writes a turn's changes, unless anyone else has written since it was read.
-    pub async fn save(&self, turn: &mut StoredTurn) -> Result<(), Fault> {
-        self.save_by(turn, None, self.now() + PATIENCE).await
-    }
-
-    /// [`save`](Self::save), together with the chat's `recent`, trying until `give_up_at`.
-    pub(crate) async fn save_by(
+    async fn documents(
         &self,
-        turn: &mut StoredTurn,
-        recent: Option<&Recent>,
-        give_up_at: Time,
-    ) -> Result<(), Fault> {
-        let changed = if std::mem::take(&mut turn.members_changed) { &mut turn.members[..] } else { &mut [] };
-        let changes: Vec<_> = std::iter::once(&mut turn.leader)
-            .chain(changed)
-            .map(|record| Change {
-                expected: std::mem::replace(&mut record.stamp, Stamp::fresh()),
-                record: record.clone(),
-            })
-            .collect();
-        let ours = &turn.leader;
-        self.patiently(give_up_at, || async {
-            match self.store.update(&changes, recent).await {
-                // A write whose answer was lost is repeated, and then conflicts with itself.
-                Err(Fault::Conflict) => match self.record(&ours.id).await? {
-                    Some(stored) if stored.stamp == ours.stamp => Ok(()),
-                    _ => Err(Fault::Conflict),
-                },
-                result => result,
-            }
-        })
-        .await
+        keys: impl IntoIterator<Item = String>,
+    ) -> Result<BTreeMap<String, Document>, Fault> {
+        let mut found = BTreeMap::new();
+        for page in distinct(keys).chunks(PAGE) {
+            found.extend(self.store.documents(page).await?.into_iter().map(|it| (it.key.clone(), it)));
+        }
+        Ok(found)
     }
 
-    /// Repeats `call` while the store is unavailable and the time has not come.
-    pub(crate) async fn patiently<T, F>(&self, give_up_at: Time, call: impl Fn() -> F) -> Result<T, Fault>
+    /// Those of the filed turns that exist and are not damaged.
+    pub async fn turns(&self, ids: &[EventId]) -> Result<BTreeMap<EventId, Filed>, Fault> {
+        let documents = self.documents(ids.iter().map(stored::turn_key).collect::<Vec<_>>()).await?;
+        let absent: Vec<_> =
+            ids.iter().filter(|id| !documents.contains_key(&stored::turn_key(id))).cloned().collect();
+        let mut turns: Vec<_> = self.rows(&absent).await?.values().filter_map(format1::turn).collect();
+        turns.extend(documents.values().filter_map(stored::content));
+        Ok(turns.into_iter().map(|filed| (filed.turn.id.clone(), filed)).collect())
+    }
+
+    /// A chat as it is stored. One that is absent or damaged is blank.
+    pub async fn chat(&self, group: &GroupId) -> Result<Chat, Fault> {
+        Ok(self
+            .chats(std::slice::from_ref(group))
+            .await?
+            .pop_first()
+            .map(|(_, chat)| chat)
+            .unwrap_or_default())
+    }
+
+    pub(crate) async fn chats(&self, groups: &[GroupId]) -> Result<BTreeMap<GroupId, Chat>, Fault> {
+        let documents = self.documents(groups.iter().map(stored::chat_key).collect::<Vec<_>>()).await?;
+        let read = |(key, document): (String, Document)| {
+            let content = stored::content(&document);
+            if content.is_none() && document.version != Version::NONE {
+                error!("a chat's summary is damaged, and is made again from its events");
+            }
+            Some((stored::group_of(&key)?, Chat { version: document.version, ..content.unwrap_or_default() }))
+        };
+        Ok(documents.into_iter().filter_map(read).collect())
+    }
+
+    pub(crate) async fn erasure(&self, group: &GroupId) -> Result<Erasure, Fault> {
+        let found = self.store.documents(&[stored::erasure_key(group)]).await?;
+        Ok(found.first().and_then(stored::content).unwrap_or_default())
+    }
+
+    /// Makes changes durable, unless anyone else has written since `state` was read, and logs
+    /// them. Afterwards `state` has the chat and the events as they were written.
+    pub(crate) async fn commit(
+        &self,
+        state: &mut State,
+        changes: Changes,
+        retention: Duration,
+    ) -> Result<(), Fault> {
+        let Changes { mut chat, mut events, turn, erasure, notes } = changes;
+        let mut writes = Vec::new();
+        if let Some(chat) = &mut chat {
+            let expected = Some(std::mem::take(&mut chat.version));
+            writes.push(if chat.is_blank() {
+                Write::Delete(expected, stored::chat_key(&state.group))
+            } else {
+                let document = stored::from_chat(&state.group, chat, self.now() + retention);
+                chat.version = document.version;
+                Write::Put(expected, document)
+            });
+        }
+        for record in &mut events {
+            let expected = std::mem::replace(&mut record.version, Version::fresh());
+            writes.push(Write::Event(expected, Row::from(&*record)));
+        }
+        writes.extend(turn.map(|change| match change {
+            TurnChange::Put(filed) => Write::Put(None, stored::from_turn(&filed)),
+            TurnChange::Delete(id) => Write::Delete(None, stored::turn_key(&id)),
+        }));
+        writes
+            .extend(erasure.map(|it| Write::Put(None, stored::from_erasure(&state.group, &it, self.now()))));
+        if !writes.is_empty() {
+            self.store.commit(writes).await?;
+        }
+        notes.iter().for_each(|note| log::note(note, state, self.now()));
+        state.events.extend(events.into_iter().map(|record| (record.id.clone(), record)));
+        state.chat = chat.unwrap_or_else(|| std::mem::take(&mut state.chat));
+        Ok(())
+    }
+
+    /// Repeats `call` for up to `time` while the store is unavailable or others write first.
+    pub(crate) async fn retry<T, F>(&self, time: Duration, call: impl FnMut() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let mut pause = Duration::from_millis(50);
-        loop {
-            match call().await {
-                Err(Fault::Unavailable { .. }) if self.now() + pause < give_up_at => {
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(Duration::from_secs(1));
-                }
-                result => return result,
-            }
-        }
+        let deadline = self.now() + time;
+        let retrying = call.retry(STORE_BACKOFF).when(|fault| fault.is_transient() && self.now() < deadline);
+        retrying.adjust(|fault, pause| pause.map(|pause| fault.pause(pause))).await
     }
 
-    /// Ends the running attempt as failed, durably. Returns the wait before the next attempt, or
-    /// nothing if the turn is dead.
-    pub(crate) async fn fail(
-        &self,
-        turn: &mut StoredTurn,
-        failure: &Failure,
-        retry_base: Duration,
-        give_up_at: Time,
-    ) -> Result<Option<Duration>, Fault> {
-        let wait = turn.fail(failure, self.now(), retry_base);
-        self.save_by(turn, None, give_up_at).await?;
-        log::failed(turn, failure.class, wait);
-        Ok(wait)
-    }
-
-    /// Ends an attempt whose worker is gone.
-    pub(crate) async fn note_crash(
-        &self,
-        turn: &mut StoredTurn,
-        retry_base: Duration,
-    ) -> Result<Option<Duration>, Fault> {
-        self.fail(turn, &crashed(), retry_base, self.now() + PATIENCE).await
-    }
-
-    /// The records that match, in pages of up to `size` (100 at most). A page may be empty.
+    /// The events that match, in pages of up to `size` (100 at most). A page may be empty.
     ///
-    /// An index may lag, so a record can be missing, but every record given is current.
+    /// An index may lag, so an event can be missing, but every one that is given is current. A
+    /// damaged one is given under the status that the store has for it.
     pub fn pages(
         &self,
         filter: Filter,
@@ -160,53 +176,61 @@ impl Inbox {
         let size = size.clamp(1, PAGE);
         Box::pin(stream::try_unfold(Some(filter), move |filter| async move {
             let Some(mut filter) = filter else { return Ok(None) };
-            // A store need not yield, and a long listing must not keep others from running.
-            tokio::task::yield_now().await;
             let listed = self.store.list(&filter, size).await?;
             filter.after = listed.get(size - 1).cloned();
-            let of_kind = |entry: &Listed| filter.kind.as_ref().is_none_or(|kind| *kind == entry.kind);
+            if filter.after.is_some() {
+                // A store need not yield, and a long listing must not keep others from running.
+                tokio::task::yield_now().await;
+            }
+            let of_kind = |entry: &Listed| filter.kinds.is_empty() || filter.kinds.contains(&entry.kind);
             let ids: Vec<_> = listed.into_iter().filter(of_kind).map(|entry| entry.id).collect();
-            let mut records = self.records(&ids).await?;
-            records.retain(|record| {
-                filter.status.is_none_or(|status| status == record.status)
-                    && (filter.chat.is_none() || filter.chat == record.chat)
+            let mut rows = self.rows(&ids).await?;
+            let current = ids.iter().filter_map(|id| rows.remove(id)).filter(|row| {
+                filter.status.is_none_or(|status| status == row.status)
+                    && (filter.chat.is_none() || filter.chat == row.chat)
             });
-            Ok(Some((records, filter.after.is_some().then_some(filter))))
+            Ok(Some((current.map(Record::from).collect(), filter.after.is_some().then_some(filter))))
         }))
     }
 
-    /// Calls `visit` on every record that matches: in order within a lane, and on several lanes
-    /// at once. Stops at the first fault, so that no record is visited ahead of an earlier one.
+    /// Calls `visit` on every event that matches: in order within a group, and on several groups at
+    /// once. Stops at the first fault, so that no event is visited ahead of an earlier one.
     pub(crate) async fn visit<F>(&self, filter: Filter, visit: impl Fn(Record) -> F) -> Result<(), Fault>
     where
         F: Future<Output = Result<(), Fault>>,
     {
         let mut pages = self.pages(filter, PAGE);
         while let Some(page) = pages.try_next().await? {
-            stream::iter(by_lane(page, Record::lane))
-                .map(Ok)
-                .try_for_each_concurrent(LANES_AT_ONCE, |lane| {
-                    stream::iter(lane).map(Ok).try_for_each(&visit)
-                })
-                .await?;
+            visit_groups(page, Record::group, &visit).await?;
         }
         Ok(())
     }
 }
 
-/// Groups items by lane, keeping their order within each.
-pub(crate) fn by_lane<T>(items: Vec<T>, lane: impl Fn(&T) -> Lane) -> Vec<Vec<T>> {
-    let mut lanes = BTreeMap::<_, Vec<T>>::new();
-    for item in items {
-        lanes.entry(lane(&item)).or_default().push(item);
-    }
-    lanes.into_values().collect()
+fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// For a write that someone else may as well have made.
-pub(crate) fn unless_overtaken(result: Result<(), Fault>) -> Result<(), Fault> {
-    match result {
-        Err(Fault::Conflict) => Ok(()),
-        result => result,
+/// [`Inbox::visit`], for items that are at hand.
+pub(crate) async fn visit_groups<T, F>(
+    items: Vec<T>,
+    group: impl Fn(&T) -> GroupId,
+    visit: impl Fn(T) -> F,
+) -> Result<(), Fault>
+where
+    F: Future<Output = Result<(), Fault>>,
+{
+    let groups = stream::iter(by_group(items, group)).map(Ok);
+    groups
+        .try_for_each_concurrent(GROUPS_AT_ONCE, |items| stream::iter(items).map(Ok).try_for_each(&visit))
+        .await
+}
+
+/// Sorts items into their groups, keeping their order within each.
+pub(crate) fn by_group<T>(items: Vec<T>, group: impl Fn(&T) -> GroupId) -> Vec<Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<T>>::new();
+    for item in items {
+        groups.entry(group(&item)).or_default().push(item);
     }
+    groups.into_values().collect()
 }

@@ -7,12 +7,13 @@ use http::{HeaderMap, Method, Response, StatusCode, header};
 use tokio::time::{Instant, timeout_at};
 use tracing::{error, info, warn};
 
-use crate::Inbox;
 use crate::cached::Cached;
+use crate::chunks::{self, MAX_INLINE_BYTES};
 use crate::event::Event;
 use crate::ids::EventId;
-use crate::ports::Fault;
-use crate::record::Record;
+use crate::inbox::Inbox;
+use crate::model::{Erasure, Fate, Record, Report};
+use crate::ports::{Fault, Row};
 use crate::signature::{Claim, ID_HEADER, Keys, SIGNATURE_HEADER, Unsigned};
 use crate::ticket::Issuer;
 
@@ -53,6 +54,9 @@ pub struct Ingress {
     pub inbox: Inbox,
     /// The signing keys.
     pub keys: Cached<Keys>,
+    /// Whether to look for an erasure before storing a report on a sent message. The worker erases
+    /// such a report in any case, but a file would keep its bytes in unused space.
+    pub checks_erasures: bool,
 }
 
 impl Ingress {
@@ -86,7 +90,7 @@ impl Ingress {
         let claim = Claim::read(headers, self.inbox.now())?;
         if keys.verify(&claim, body).is_err() {
             // The secret may just have been rotated.
-            self.keys.doubt().await;
+            self.keys.invalidate().await;
             self.keys.get().await?.verify(&claim, body)?;
         }
         Ok(EventId::new(claim.id))
@@ -95,21 +99,42 @@ impl Ingress {
     async fn store(&self, id: &EventId, body: Bytes) -> Result<(), Fault> {
         let event = Event::parse(&body).ok();
         let mut record = Record::new(id.clone(), body, event.as_ref(), self.inbox.now());
-        let existing = self.inbox.insert(&mut record, event.as_ref()).await?;
+        if self.checks_erasures
+            && record.is_report()
+            && self.inbox.erasure(&record.group()).await?.covers(&Report::of(&record).line)
+        {
+            record = record.erased(record.received_at + Erasure::KEPT_FOR);
+        }
+        let existing = self.insert(&mut record, event.as_ref()).await?;
 
         // That the record exists does not mean that its ticket does: the first send may have failed.
         let stored = existing.as_ref().unwrap_or(&record);
-        if stored.is_waiting() {
+        if stored.fate == Fate::Waiting {
             self.inbox.send_ticket(stored, Issuer::Ingress).await?;
         }
 
         let kind = event.as_ref().map_or("unreadable", Event::known_kind);
-        if stored.stamp == record.stamp {
-            info!(event_id = id.as_str(), r#type = kind, Accepted = 1, "stored");
+        if stored.version == record.version {
+            info!(event_id = id.as_str(), r#type = kind, metric.Accepted = 1, "stored");
         } else {
-            info!(event_id = id.as_str(), r#type = kind, Repeated = 1, "already stored");
+            info!(event_id = id.as_str(), r#type = kind, metric.Repeated = 1, "already stored");
         }
         Ok(())
+    }
+
+    /// Adds a new record, chunks first. Returns the record that already has its id, if any.
+    async fn insert(&self, record: &mut Record, event: Option<&Event>) -> Result<Option<Record>, Fault> {
+        if record.body.len() > MAX_INLINE_BYTES {
+            // Writing the chunks again would bring back the text of an erased event.
+            if let Some(existing) = self.inbox.record(&record.id).await? {
+                return Ok(Some(existing));
+            }
+            chunks::write(&self.inbox, record, event).await?;
+        }
+        // DynamoDB refuses a put while a worker's transaction holds the item, and its SDK does not retry.
+        let row = Row::from(&*record);
+        let existing = self.inbox.retry(Duration::from_millis(500), || self.inbox.store.insert(&row)).await?;
+        Ok(existing.map(Record::from))
     }
 }
 
@@ -156,10 +181,10 @@ pub fn refuse(refusal: &Refusal) -> Response<String> {
             let is = |this| (*why == this).then_some(1);
             warn!(
                 cause,
-                Unauthorized = 1,
-                MissingHeader = is(Unsigned::MissingHeader),
-                BadTimestamp = is(Unsigned::BadTimestamp),
-                BadSignature = is(Unsigned::BadSignature),
+                metric.Unauthorized = 1,
+                metric.MissingHeader = is(Unsigned::MissingHeader),
+                metric.BadTimestamp = is(Unsigned::BadTimestamp),
+                metric.BadSignature = is(Unsigned::BadSignature),
                 "refused"
             );
             return answer(StatusCode::UNAUTHORIZED, &cause);

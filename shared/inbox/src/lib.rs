@@ -15,36 +15,40 @@
 //! # });
 //! ```
 //!
-//! To follow an event, read [`ingress::Ingress::accept`] for the delivery and
-//! [`worker::Worker::work`] for its ticket. Both reach the outside through [`ports`].
+//! To follow an event, read `Ingress::accept` for the delivery and `rules::decide` for its ticket.
 
-pub mod body;
-pub mod cached;
-pub mod erase;
-pub mod event;
+pub mod backend;
+mod cached;
+mod chunks;
+mod event;
+mod failure;
 mod handler;
-pub mod ids;
+mod ids;
 mod inbox;
-pub mod ingress;
-pub mod log;
-pub mod monitor;
-pub mod ports;
-pub mod record;
-pub mod reply;
-pub mod retry;
+mod ingress;
+mod local_queue;
+mod log;
+mod model;
+mod monitor;
+mod operator;
+mod ports;
+mod read;
+mod reply;
+mod resume;
+mod rules;
 pub mod settings;
-pub mod signature;
-pub mod stored_turn;
-pub mod text;
-pub mod ticket;
-pub mod time;
-pub mod worker;
+mod signature;
+mod stored;
+mod text;
+mod ticket;
+mod time;
+mod transcript;
+mod worker;
 
-pub use event::{Event, Payload};
-pub use handler::{Failure, Handler, HistoryEntry, Next, Speaker, Turn};
-pub use inbox::Inbox;
+pub use event::{Event, Message, Number, Payload, Reaction};
+pub use failure::{Failure, Next};
+pub use handler::{By, Handler, HistoryEntry, Speaker, Turn};
+pub use ids::EventId;
 pub use reply::Reply;
 pub use settings::Settings;
-
-/// The version of what this release stores: records, tickets and the SQLite file.
-pub const FORMAT: u32 = 1;
+pub use time::Time;

@@ -5,33 +5,46 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use tracing::{error, info, warn};
 
-use crate::ids::Lane;
-use crate::inbox::{PAGE, unless_overtaken};
+use crate::chunks;
+use crate::failure::Failure;
+use crate::inbox::{Inbox, PAGE, visit_groups};
+use crate::model::{MAX_ATTEMPTS, Status};
+use crate::operator::{Unanswered, change};
 use crate::ports::{Fault, Filter};
-use crate::record::{Record, Status, Swept};
-use crate::stored_turn::StoredTurn;
-use crate::ticket::{Issuer, Ticket};
+use crate::read::{Summary, summarize};
+use crate::rules::orders;
+use crate::settings::Timing;
+use crate::ticket::Issuer;
 use crate::time::Time;
-use crate::{Failure, Inbox};
 
 /// How often the monitor runs.
-pub const INTERVAL: Duration = Duration::from_secs(5 * 60);
-/// How long a pending record may lie untouched before it gets another ticket.
-const NEGLECT: Duration = Duration::from_secs(15 * 60);
+pub const MONITOR_INTERVAL: Duration = Duration::from_secs(5 * 60);
+/// How long a pending event may lie untouched before it gets another ticket.
+const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
 /// That wait doubles with each such ticket, so a blocked chat collects few spares.
 const MAX_DOUBLINGS: u32 = 6;
 
-impl Inbox {
-    /// One run of the monitor. `failed_deliveries` asks whasp how many are lost.
-    pub async fn monitor(
+/// The work that no ticket sets off.
+pub struct Monitor {
+    /// The back end.
+    pub inbox: Inbox,
+    /// The worker's settings.
+    pub timing: Timing,
+}
+
+impl Monitor {
+    /// One run. `failed_deliveries` asks whasp how many are lost.
+    pub async fn run(
         &self,
         failed_deliveries: impl Future<Output = Result<Option<usize>, Failure>>,
     ) -> Result<(), Fault> {
         let ask_whasp = async {
             match failed_deliveries.await {
                 Ok(None) => {}
-                Ok(Some(0)) => info!(FailedDeliveries = 0, "whasp lists no lost delivery"),
-                Ok(Some(count)) => error!(FailedDeliveries = count, "whasp lists {count} lost deliveries"),
+                Ok(Some(0)) => info!(metric.FailedDeliveries = 0, "whasp lists no lost delivery"),
+                Ok(Some(count)) => {
+                    error!(metric.FailedDeliveries = count, "whasp lists {count} lost deliveries")
+                }
                 Err(failure) => warn!(cause = failure.class, "could not read whasp's deliveries"),
             }
         };
@@ -41,100 +54,63 @@ impl Inbox {
 
     /// Health goes first, so that a long sweep cannot hide a backlog.
     async fn check(&self) -> Result<(), Fault> {
-        let dead = self.store.count(Status::Dead).await?.records;
-        let oldest = self.oldest_pending().await?.unwrap_or_default().as_secs();
+        let inbox = &self.inbox;
+        let dead = inbox.store.count(Status::Dead).await?.records;
+        let oldest = Self::oldest_pending(inbox).await?.unwrap_or_default().as_secs();
         info!(
-            DeadRecords = dead,
-            OldestPendingSeconds = oldest,
+            metric.DeadRecords = dead,
+            metric.OldestPendingSeconds = oldest,
             "checked: {dead} dead, oldest pending {oldest} s"
         );
-        self.visit(Filter::status(Status::Pending), |record| async {
-            unless_overtaken(self.sweep(record).await)
-        })
-        .await?;
-        self.delete_orphan_parts().await
+        let waiting = Unanswered(inbox).count_and_tidy(self.timing).await;
+        if let Ok(chats) = waiting.as_ref().map(|count| count.records) {
+            info!(metric.UnansweredChats = chats, "checked: {chats} customers unanswered");
+        }
+        self.sweep(Filter::status(Status::Pending), true).await?;
+        chunks::delete_orphans(inbox).await.and(waiting.map(drop))
     }
 
     /// How long ago the oldest pending event arrived.
-    pub async fn oldest_pending(&self) -> Result<Option<Duration>, Fault> {
-        let mut pages = self.pages(Filter::status(Status::Pending), 10);
+    pub async fn oldest_pending(inbox: &Inbox) -> Result<Option<Duration>, Fault> {
+        let mut pages = inbox.pages(Filter::status(Status::Pending), 10);
         while let Some(page) = pages.try_next().await? {
             if let Some(oldest) = page.first() {
-                return Ok(Some(self.now().since(oldest.received_at)));
+                return Ok(Some(inbox.now().since(oldest.received_at)));
             }
         }
         Ok(None)
     }
 
-    async fn sweep(&self, record: Record) -> Result<(), Fault> {
-        let now = self.now();
-        if record.progress().is_some_and(|progress| progress.crashed_out(now)) {
-            return self.bury_if_crashed_out(record).await;
-        }
-        if *record.leader() != record.id || now < neglected_at(&record) {
-            return Ok(());
-        }
-        self.send_ticket(&record, Issuer::Recovery).await?;
-        warn!(event_id = record.id.as_str(), "untouched for too long: sent another ticket");
-        let mut turn = StoredTurn::new(record, Vec::new());
-        let swept = &mut turn.leader.detail.swept;
-        *swept = Some(Swept { times: swept.map_or(1, |swept| swept.times + 1), at: now });
-        self.save(&mut turn).await
-    }
-
-    /// Records as dead every turn that crashed in its last attempt, which no worker is left to do.
-    pub async fn bury_crashed(&self, chat: Option<Lane>) -> Result<(), Fault> {
-        let pending = Filter { chat, ..Filter::status(Status::Pending) };
-        self.visit(pending, |record| self.bury_if_crashed_out(record)).await
-    }
-
-    pub(crate) async fn bury_if_crashed_out(&self, record: Record) -> Result<(), Fault> {
-        if !record.progress().is_some_and(|progress| progress.crashed_out(self.now())) {
-            return Ok(());
-        }
-        let mut turn = self.turn_led_by(record).await?;
-        unless_overtaken(self.note_crash(&mut turn, Duration::ZERO).await.map(drop))
-    }
-
-    /// Sends a ticket for each pending turn, in order, to a queue that has lost them all.
-    ///
-    /// Only for a process that knows itself to be the sole worker: every running attempt is
-    /// taken to have crashed.
-    pub async fn resume(&self, retry_base: Duration) -> Result<(), Fault> {
-        let mut tickets = Vec::new();
-        let mut pages = self.pages(Filter::status(Status::Pending), PAGE);
+    /// Buries what is dead and not yet recorded so. With `tickets`, stale events get new ones.
+    pub(crate) async fn sweep(&self, pending: Filter, tickets: bool) -> Result<(), Fault> {
+        let mut pages = self.inbox.pages(pending, PAGE);
         while let Some(page) = pages.try_next().await? {
-            for mut record in page.into_iter().filter(|record| *record.leader() == record.id) {
-                if record.progress().is_some_and(|progress| progress.lease_until.is_some()) {
-                    let mut turn = self.turn_led_by(record).await?;
-                    self.note_crash(&mut turn, retry_base).await?;
-                    record = turn.leader;
-                }
-                let place = match record.progress() {
-                    // A turn between attempts was at the head of its lane.
-                    Some(progress) if progress.retry_at.is_some() => Time(0),
-                    progress => {
-                        progress.and_then(|progress| progress.replayed_at).unwrap_or(record.received_at)
-                    }
-                };
-                tickets.push((place, record.lane(), record.id));
-            }
+            let summaries = summarize(&self.inbox, page).await?;
+            visit_groups(summaries, |it| it.record.group(), |it| self.sweep_one(it, tickets)).await?;
         }
-        tickets.sort_unstable();
-        for (_, lane, id) in tickets {
-            self.queue.send(&lane, &Ticket { id, issued_at: self.now(), by: Issuer::Recovery }).await?;
+        Ok(())
+    }
+
+    async fn sweep_one(&self, summary: Summary, tickets: bool) -> Result<(), Fault> {
+        let (inbox, record, now) = (&self.inbox, &summary.record, self.inbox.now());
+        let is_last = summary.turn.as_ref().is_some_and(|turn| turn.used >= MAX_ATTEMPTS);
+        if record.is_damaged() || (is_last && summary.lease_until.is_some_and(|until| until <= now)) {
+            return change(inbox, record, self.timing, orders::bury).await.map(drop);
+        }
+        let speaks_for_turn = summary.turn.as_ref().is_none_or(|turn| turn.id == record.id);
+        if tickets && now >= stale_at(&summary) + if speaks_for_turn { Duration::ZERO } else { STALE_AFTER } {
+            inbox.send_ticket(record, Issuer::Recovery).await?;
+            warn!(event_id = record.id.as_str(), "untouched for too long: sent another ticket");
+            change(inbox, record, self.timing, orders::swept).await?;
         }
         Ok(())
     }
 }
 
-fn neglected_at(record: &Record) -> Time {
-    let swept = record.detail.swept;
-    let progress = record.progress().into_iter();
-    let touched = progress
-        .flat_map(|progress| [progress.busy_until(), progress.replayed_at])
-        .chain([swept.map(|swept| swept.at)])
-        .flatten()
-        .fold(record.received_at, Ord::max);
-    touched + NEGLECT * (1 << swept.map_or(0, |swept| swept.times.min(MAX_DOUBLINGS)))
+fn stale_at(summary: &Summary) -> Time {
+    let (swept, replayed_at) =
+        (summary.record.swept, summary.turn.as_ref().and_then(|turn| turn.replayed_at));
+    let times = [summary.lease_until, summary.retry_at, replayed_at, swept.map(|swept| swept.at)];
+    let touched = times.into_iter().flatten().fold(summary.record.received_at, Ord::max);
+    touched + STALE_AFTER * (1 << swept.map_or(0, |swept| swept.times.min(MAX_DOUBLINGS)))
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-use crate::FORMAT;
-use crate::handler::Failure;
-use crate::ids::{EventId, Lane};
-use crate::record::{Record, Stamp, Status};
+use crate::failure::Failure;
+use crate::ids::{EventId, GroupId};
+use crate::model::{Record, Status};
+use crate::stored::FORMAT;
 use crate::ticket::{Received, Ticket};
 use crate::time::Time;
 
@@ -29,7 +30,7 @@ pub enum Fault {
     #[error("the record was changed by someone else; try again")]
     Conflict,
     /// Stored data comes from a later release.
-    #[error("{0} has format version {1}, and this release reads only {FORMAT}; upgrade whasp-inbox")]
+    #[error("{0} has format version {1}, and this release reads up to {FORMAT}; upgrade whasp-inbox")]
     NewerFormat(&'static str, u32),
     /// Stored data is not what any release writes.
     #[error("{0} is damaged, or was not written by whasp-inbox")]
@@ -42,6 +43,16 @@ impl Fault {
         Self::Unavailable { what: what.into(), source: None }
     }
 
+    /// Whether the same call may succeed later.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable { .. } | Self::Conflict)
+    }
+
+    /// How long to wait before trying again. A conflict needs hardly any of the `usual` pause.
+    pub(crate) fn pause(&self, usual: Duration) -> Duration {
+        if matches!(self, Self::Conflict) { usual / 100 } else { usual }
+    }
+
     /// Refuses data of a format version that this release does not know.
     pub fn check_format(what: &'static str, format: u32) -> Result<(), Self> {
         if format > FORMAT { Err(Self::NewerFormat(what, format)) } else { Ok(()) }
@@ -52,11 +63,11 @@ impl Fault {
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// Only this chat's.
-    pub chat: Option<Lane>,
+    pub chat: Option<GroupId>,
     /// Only those with this status.
     pub status: Option<Status>,
-    /// Only events of this type.
-    pub kind: Option<String>,
+    /// Only events of these types, unless there is none.
+    pub kinds: Vec<String>,
     /// Only those that arrived at or after this time.
     pub since: Option<Time>,
     /// Only those that arrived before this time.
@@ -116,84 +127,131 @@ pub struct Count {
     pub more: bool,
 }
 
-/// One record of a conditional write.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The stamp that the stored record must have.
-    pub expected: Stamp,
-    /// What replaces it.
-    pub record: Record,
+/// A random number that every write replaces, and that the next write must name. That fences a
+/// writer which has been overtaken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version(pub i64);
+
+impl Version {
+    /// Of what does not exist, or has no version.
+    pub const NONE: Self = Self(0);
+
+    /// A new version, small enough for any JSON reader to keep exact.
+    pub fn fresh() -> Self {
+        Self(fastrand::i64(1..1 << 53))
+    }
 }
 
-/// The events that a chat's next history is made of. Unlike an index, this never lags.
+/// An event as a store keeps it. A field that has been damaged reads as empty, and is no error.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Recent {
-    /// The chat.
-    pub chat: Lane,
-    /// The latest turn's leader, then other recent events.
-    pub events: Vec<EventId>,
-    /// When the store may drop this.
-    pub expires_at: Time,
+pub struct Row {
+    /// The key.
+    pub id: EventId,
+    /// See [`Version`].
+    pub version: Version,
+    /// Indexed.
+    pub status: Status,
+    /// The event's type.
+    pub kind: String,
+    /// Indexed.
+    pub chat: Option<GroupId>,
+    /// The order of both indexes.
+    pub received_at: Time,
+    /// When the store may drop it.
+    pub expires_at: Option<Time>,
+    /// The signed bytes, unless they are in chunks.
+    pub body: Bytes,
+    /// The rest, as JSON.
+    pub detail: String,
 }
 
-/// Names one piece of a large body.
+/// Anything else that a store keeps, such as a chat or a turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Document {
+    /// The key. It never starts with `event#` or `part#`.
+    pub key: String,
+    /// See [`Version`].
+    pub version: Version,
+    /// When the store may drop it.
+    pub expires_at: Option<Time>,
+    /// The name under which [`Store::flagged`] finds it.
+    pub flag: Option<String>,
+    /// Its content, as JSON.
+    pub detail: String,
+}
+
+/// One write of a commit. With a version, it needs what is stored to have that version.
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// Replaces an event.
+    Event(Version, Row),
+    /// Adds or replaces a document.
+    Put(Option<Version>, Document),
+    /// Removes the document with this key, if there is one.
+    Delete(Option<Version>, String),
+}
+
+/// Names one chunk of a large body.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PartKey {
+pub struct ChunkKey {
     /// The event.
     pub id: EventId,
     /// The whole body's hash, so that two bodies under one id never mix.
     pub digest: String,
-    /// Which piece, from 0.
+    /// Which chunk, from 0.
     pub index: u32,
 }
 
 /// The table. Every call but the listings and `count` sees all earlier writes.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Durably adds a record if its id is new. Otherwise returns the record that is there.
-    async fn insert(&self, record: &Record) -> Result<Option<Record>, Fault>;
+    /// Durably adds an event if its id is new. Otherwise returns the one that is there.
+    async fn insert(&self, row: &Row) -> Result<Option<Row>, Fault>;
 
-    /// Those of the records that exist, in any order. Takes up to 100 distinct ids.
-    async fn get(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault>;
+    /// Those of the events that exist, in any order. Takes up to 100 distinct ids.
+    async fn events(&self, ids: &[EventId]) -> Result<Vec<Row>, Fault>;
 
-    /// Durably writes everything, or nothing: a stamp that differs is a [`Fault::Conflict`].
-    async fn update(&self, changes: &[Change], recent: Option<&Recent>) -> Result<(), Fault>;
+    /// Those of the documents that exist, in any order. Takes up to 100 distinct keys.
+    async fn documents(&self, keys: &[String]) -> Result<Vec<Document>, Fault>;
+
+    /// Durably writes everything, or nothing: a version that differs is a [`Fault::Conflict`].
+    async fn commit(&self, writes: Vec<Write>) -> Result<(), Fault>;
 
     /// The first `limit` entries; fewer only at the end.
     ///
-    /// The index may lag. It may also ignore `kind`, and `status` where a chat is given.
+    /// The index may lag. It may also ignore `kinds`, and `status` where a chat is given.
     async fn list(&self, filter: &Filter, limit: usize) -> Result<Vec<Listed>, Fault>;
 
     /// How many records have this status.
     async fn count(&self, status: Status) -> Result<Count, Fault>;
 
-    /// The [`Recent::events`] last written for a chat.
-    async fn recent(&self, chat: &Lane) -> Result<Vec<EventId>, Fault>;
+    /// The keys of up to `limit` documents with this flag. The index may lag.
+    async fn flagged(&self, flag: &str, limit: usize) -> Result<Vec<String>, Fault>;
 
-    /// Removes a chat's [`Recent`].
-    async fn forget_recent(&self, chat: &Lane) -> Result<(), Fault>;
+    /// Durably writes a chunk of a body.
+    async fn put_chunk(&self, key: &ChunkKey, bytes: Bytes, written_at: Time) -> Result<(), Fault>;
 
-    /// Durably writes a piece of a body.
-    async fn put_part(&self, key: &PartKey, bytes: Bytes, written_at: Time) -> Result<(), Fault>;
+    /// Reads a chunk of a body.
+    async fn get_chunk(&self, key: &ChunkKey) -> Result<Option<Bytes>, Fault>;
 
-    /// Reads a piece of a body.
-    async fn get_part(&self, key: &PartKey) -> Result<Option<Bytes>, Fault>;
+    /// Every chunk written before this time.
+    async fn list_chunks(&self, before: Time) -> Result<Vec<ChunkKey>, Fault>;
 
-    /// Every piece written before this time.
-    async fn list_parts(&self, before: Time) -> Result<Vec<PartKey>, Fault>;
-
-    /// Removes a piece, unless it has been written at or after this time.
-    async fn delete_part(&self, key: &PartKey, before: Time) -> Result<(), Fault>;
+    /// Removes a chunk, unless it has been written at or after this time.
+    async fn delete_chunk(&self, key: &ChunkKey, before: Time) -> Result<(), Fault>;
 }
 
 /// The sending end of the queue.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Puts a ticket at the back of a lane.
-    async fn send(&self, lane: &Lane, ticket: &Ticket) -> Result<(), Fault>;
+    /// Puts a ticket at the back of a group.
+    async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault>;
+
+    /// Ends the wait of the postponed message that has this receipt, if it is still waiting.
+    async fn wake(&self, receipt: &str) -> Result<(), Fault>;
 }
 
-/// The receiving end of a queue. A lane gives out nothing while one of its messages is out.
+/// The receiving end of a queue. A group gives out nothing while one of its messages is out.
 #[async_trait]
 pub trait Receiver: Send + Sync {
     /// Up to `max` messages (10 at most), after a short wait if there are none.
@@ -207,7 +265,7 @@ pub trait Receiver: Send + Sync {
 }
 
 /// A send that did not succeed.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unsent {
     /// It is certain that this request sent nothing.
     Refused(Failure),
@@ -220,6 +278,7 @@ pub enum Unsent {
 /// Sends messages to customers.
 #[async_trait]
 pub trait Sender: Send + Sync {
-    /// Sends `text` unless a message has already been sent under `key`.
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<(), Unsent>;
+    /// Sends `text` unless a message has already been sent under `key`. Returns whasp's id for the
+    /// message, if it gave one.
+    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent>;
 }

@@ -9,9 +9,9 @@ use http::{HeaderValue, Uri};
 use jiff::{Span, SpanRelativeTo};
 use secrecy::SecretString;
 
-use crate::cached::Cached;
+pub use crate::cached::Cached;
 use crate::event::TYPES;
-use crate::handler::Failure;
+use crate::failure::Failure;
 
 /// The least time that an attempt has for sending its reply.
 const SENDING: Duration = Duration::from_secs(15);

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::FORMAT;
-use crate::ids::{EventId, Lane, digest, mark};
-use crate::ports::Fault;
-use crate::record::Stamp;
+use crate::ids::{EventId, GroupId, digest, mark};
+use crate::ports::{Fault, Version};
 use crate::time::Time;
 
-/// A request to look at one event. Spare tickets are harmless: the record decides what happens.
+/// Tickets are as they were in the first format, so every release reads them.
+const FORMAT: u32 = 1;
+
+/// A request to look at one event. Spare tickets are harmless: what is stored decides what happens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
     /// The event, as `whasp-inbox show` takes it.
@@ -29,8 +30,9 @@ pub enum Issuer {
     Recovery,
     /// `retry`, as an order to replay the turn.
     Retry {
-        /// The order stands only while the leader has this stamp.
-        stamp: Stamp,
+        /// The order stands only while the event has this version.
+        #[serde(rename = "stamp")]
+        version: Version,
         /// Whether to forget the stored reply.
         rerun: bool,
     },
@@ -79,8 +81,8 @@ impl Ticket {
 pub struct Received {
     /// The encoded ticket.
     pub body: String,
-    /// The lane it waits in.
-    pub lane: Lane,
+    /// The group it waits in.
+    pub group: GroupId,
     /// The queue's id for the message. A redrive from the dead-letter queue gives it a new one.
     pub message_id: String,
     /// What the queue wants back in order to delete or postpone it.

@@ -24,6 +24,16 @@ impl Time {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// How far apart two times are.
+    pub(crate) fn distance(self, other: Time) -> Duration {
+        Duration::from_micros(self.0.abs_diff(other.0))
+    }
+
+    /// The next time that can be told from this one.
+    pub(crate) fn next(self) -> Time {
+        Time(self.0.saturating_add(1))
+    }
+
     /// Writes the RFC 3339 form, for `#[serde(serialize_with)]`.
     pub fn as_text<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)

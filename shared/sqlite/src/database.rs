@@ -7,16 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
-use whasp_inbox_core::FORMAT;
-use whasp_inbox_core::ports::Fault;
-use whasp_inbox_core::time::Time;
+use rusqlite::{Connection, OpenFlags};
+use whasp_inbox_core::backend::{FORMAT, Fault};
+use whasp_inbox_core::{EventId, Time};
 
+use crate::schema;
 use crate::space::Space;
 use crate::writer::Writer;
 
-/// "whsp", in the header field that SQLite keeps for telling applications' files apart.
-const APPLICATION_ID: u32 = u32::from_be_bytes(*b"whsp");
 /// Short enough that a locked file is a 503 well inside whasp's patience.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 const EXPIRED_AT_ONCE: usize = 500;
@@ -33,6 +31,9 @@ pub enum OpenError {
     /// Another process serves it.
     #[error("another `whasp-inbox serve` is using it; stop that one, or name another file with --db")]
     Served,
+    /// An earlier release serves it, so it can be read and not changed.
+    #[error("an earlier release of `serve` is running on it; restart that with this release first")]
+    OldServe,
     /// It comes from a later release.
     #[error(transparent)]
     Format(#[from] Fault),
@@ -44,13 +45,15 @@ pub enum OpenError {
     Sqlite(#[from] rusqlite::Error),
 }
 
-/// An open inbox file. It is the [`Store`](whasp_inbox_core::ports::Store).
+/// An open inbox file. It is the [`Store`](whasp_inbox_core::backend::Store).
 pub struct Database {
     path: PathBuf,
     /// Reads run on the caller's thread: each is a short walk of an index, and in WAL mode none
     /// waits for a commit.
     reader: Mutex<Connection>,
     pub(crate) writer: Writer,
+    /// Whether an earlier release was serving the file, which was therefore not migrated.
+    is_old_serves: bool,
 }
 
 /// The right to serve a file, until this is dropped or the process ends.
@@ -74,31 +77,27 @@ impl Database {
         }
         let path = path.canonicalize()?;
         let mut writer = connect(&path)?;
-        let blank = is_blank(&writer)?;
+        let format = schema::format(&writer)?;
         make_private(&path);
-        if blank {
-            writer.pragma_update(None, "journal_mode", "WAL")?;
-            let setup = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            // Another process may have won the race for the lock.
-            if is_blank(&setup)? {
-                setup.execute_batch(include_str!("schema.sql"))?;
-                setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-                setup.pragma_update(None, "user_version", FORMAT)?;
-            }
-            setup.commit()?;
-        }
         // A copy made by `.backup` or `VACUUM INTO` may have left WAL mode.
         writer.pragma_update(None, "journal_mode", "WAL")?;
+        let reader = connect(&path)?;
+        let is_old_serves = (1..FORMAT).contains(&format) && is_served(&path);
+        if is_old_serves {
+            schema::shadow(&reader)?;
+        } else if format < FORMAT {
+            schema::migrate(&mut writer)?;
+        }
         let in_place = stays_in_place(&writer, &path)?;
-        Ok(Arc::new(Self {
-            reader: Mutex::new(connect(&path)?),
-            writer: Writer::start(writer, Space::new(path.clone()), in_place)?,
-            path,
-        }))
+        let writer = Writer::start(writer, Space::new(path.clone()), in_place)?;
+        Ok(Arc::new(Self { reader: Mutex::new(reader), writer, path, is_old_serves }))
     }
 
     /// Takes the right to serve the file.
     pub fn lock_for_serving(&self) -> Result<ServeLock, OpenError> {
+        if self.is_old_serves {
+            return Err(OpenError::Served);
+        }
         let file = private().create(true).open(beside(&self.path, "-lock"))?;
         // A command that asks `is_served` holds the lock for a moment.
         for _ in 0..10 {
@@ -113,8 +112,12 @@ impl Database {
 
     /// Whether a `serve` is running on this very file, and not on one that it is a copy of.
     pub fn is_served(&self) -> bool {
-        File::open(beside(&self.path, "-lock"))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        is_served(&self.path)
+    }
+
+    /// Refuses to change events that an earlier release is at work on.
+    pub fn check_current(&self) -> Result<(), OpenError> {
+        if self.is_old_serves { Err(OpenError::OldServe) } else { Ok(()) }
     }
 
     pub(crate) fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
@@ -123,7 +126,7 @@ impl Database {
 
     /// Removes what has expired, a little at a time so that deliveries get in between.
     pub async fn remove_expired(&self, now: Time) -> Result<(), Fault> {
-        for table in ["records", "recent"] {
+        for table in ["records", "documents"] {
             let sql = format!(
                 "DELETE FROM {table} WHERE rowid IN \
                  (SELECT rowid FROM {table} WHERE expires_at <= ?1 LIMIT {EXPIRED_AT_ONCE})"
@@ -137,6 +140,18 @@ impl Database {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Makes dead the events whose status has been damaged, which no listing would show.
+    pub async fn repair_statuses(&self) -> Result<(), Fault> {
+        let sql = "UPDATE records SET detail = 'status ' || status || ': ' || detail, status = 'dead', expires_at = NULL
+                   WHERE status < 'dead' OR (status > 'dead' AND status < 'done')
+                   OR (status > 'done' AND status < 'pending') OR status > 'pending' RETURNING CAST(id AS BLOB)";
+        let repair = move |db: &Connection| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect();
+        let ids: Vec<Vec<u8>> = self.writer.write(repair).await?;
+        ids.iter()
+            .for_each(|id| tracing::error!(event_id = EventId::new(id).as_str(), cause = "damaged", "dead"));
         Ok(())
     }
 
@@ -168,6 +183,11 @@ impl Database {
     }
 }
 
+fn is_served(path: &Path) -> bool {
+    File::open(beside(path, "-lock"))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
@@ -178,7 +198,7 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
 /// committing to files that have been moved or deleted, where no later start would find the events.
 fn stays_in_place(db: &Connection, path: &Path) -> Result<impl Fn() -> bool + use<>, OpenError> {
     // The WAL is made by the first read.
-    is_blank(db)?;
+    schema::format(db)?;
     let paths = [path.to_owned(), beside(path, "-wal")];
     let identities = move || paths.each_ref().map(|path| file_id::get_file_id(path).ok());
     let opened = identities();
@@ -215,22 +235,6 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // `fullfsync` is what makes a sync reach the disk on macOS.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;")?;
     Ok(db)
-}
-
-/// Whether the file is still to be set up. Refuses one that is not ours to change.
-fn is_blank(db: &Connection) -> Result<bool, OpenError> {
-    let (application, format, tables): (i64, u32, u32) = db.query_row(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-         FROM pragma_application_id, pragma_user_version",
-        [],
-        |row| row.try_into(),
-    )?;
-    if application == i64::from(APPLICATION_ID) {
-        Fault::check_format("the file", format)?;
-    } else if tables > 0 {
-        return Err(OpenError::Foreign);
-    }
-    Ok(tables == 0)
 }
 
 /// SQLite's messages name tables and causes but never a value, so they are safe to log.

@@ -1,18 +1,18 @@
 //! whasp-inbox's ports on one SQLite file.
 //!
-//! The file holds the records. The queue, [`Lanes`], lives in the memory of the one process that
+//! The file holds the records. The queue lives in the memory of the one process that
 //! serves the file and is rebuilt from the pending records at each start, so a delivery costs one
 //! commit. Other processes reach that queue through the [`Mailbox`].
 
 mod database;
-mod lanes;
+mod documents;
 mod mailbox;
 mod notes;
+mod schema;
 mod space;
 mod store;
 mod writer;
 
 pub use database::{Database, OpenError, ServeLock};
-pub use lanes::Lanes;
 pub use mailbox::Mailbox;
 pub use notes::Note;

@@ -1,7 +1,7 @@
 //! The few values that `serve` and the other commands leave for each other in the file.
 
 use rusqlite::OptionalExtension;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::Fault;
 
 use crate::Database;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
-use whasp_inbox_core::ports::Fault;
+use whasp_inbox_core::backend::Fault;
 
 use crate::database::fault;
 use crate::space::Space;

@@ -22,6 +22,16 @@ pub(crate) fn field<'a>(answer: &'a Value, name: &str) -> Option<&'a Value> {
     answer.get(name).or_else(|| answer.as_object()?.values().find_map(|inner| inner.get(name)))
 }
 
+/// The id in the answer to a send, which its `message.sent` and `message.failed` have too.
+pub(crate) fn message_id(answer: &Value) -> Option<String> {
+    let nested = ["/message/id", "/data/message/id", "/message_id", "/id", "/data/id"];
+    nested.into_iter().find_map(|path| match answer.pointer(path)? {
+        Value::String(id) if !id.is_empty() => Some(id.clone()),
+        Value::Number(id) => Some(id.to_string()),
+        _ => None,
+    })
+}
+
 /// The signing secret in the answer to a registration or rotation.
 pub(crate) fn secret(answer: &Value) -> Option<&str> {
     ["secret", "signing_secret", "webhook_secret"].into_iter().find_map(|name| field(answer, name)?.as_str())

@@ -46,7 +46,7 @@ impl Whasp {
             .as_ref()
             .ok_or_else(|| unset("WHASP_API_URL and WHASP_API_KEY").class("WHASP_API_URL is not set"))?;
         let Some(api_key) = &self.settings.credentials().await?.api_key else {
-            self.settings.credentials.doubt().await;
+            self.settings.credentials.invalidate().await;
             return Err(unset("WHASP_API_KEY").class("WHASP_API_KEY is not set"));
         };
         Ok(assumed::authorize(client.request(method, format!("{url}{path}")), api_key).timeout(TIMEOUT))
@@ -57,7 +57,7 @@ impl Whasp {
             .await
             .map_err(|failure| failure.class("whasp unreachable"))?;
         if matches!(answer.status.as_u16(), 401 | 403) {
-            self.settings.credentials.doubt().await;
+            self.settings.credentials.invalidate().await;
         }
         Ok(answer)
     }

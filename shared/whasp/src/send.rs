@@ -3,36 +3,42 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use whasp_inbox_core::ports::{Sender, Unsent};
+use backon::{ExponentialBuilder, Retryable};
+use whasp_inbox_core::backend::{Sender, Unsent};
 use whasp_inbox_core::{Failure, Next};
 use whasp_inbox_http::reqwest::Method;
 
 use crate::{Whasp, assumed, success};
 
 /// A 409 says that an earlier request with this key is still running: three tries in all.
-const CONFLICT_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
+const ON_CONFLICT: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_factor(3.0).with_max_times(2);
 
 #[async_trait]
 impl Sender for Whasp {
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<(), Unsent> {
-        let mut pauses = CONFLICT_PAUSES.into_iter();
-        loop {
-            let request = self.request(Method::POST, "/v1/messages").await.map_err(Unsent::Refused)?;
-            let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, text));
-            let answer = self.call(request).await.map_err(Unsent::Unconfirmed)?;
-            let Err(failure) = success(&answer) else { return Ok(()) };
-            match (answer.status.as_u16(), pauses.next()) {
-                (409, Some(pause)) => tokio::time::sleep(pause).await,
-                _ if answer.is_final() => {
-                    return Err(Unsent::Refused(Failure {
-                        next: Next::GiveUp,
-                        ..failure.class("whasp refused the message")
-                    }));
-                }
-                (429, _) => return Err(Unsent::Throttled(failure)),
-                (401 | 403, _) => return Err(Unsent::Refused(failure)),
-                _ => return Err(Unsent::Unconfirmed(failure)),
+    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
+        let once = || self.send_once(chat, text, key);
+        once.retry(ON_CONFLICT).when(|(_, is_conflict)| *is_conflict).await.map_err(|(unsent, _)| unsent)
+    }
+}
+
+impl Whasp {
+    /// An error also says whether it is a 409.
+    async fn send_once(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, (Unsent, bool)> {
+        let request =
+            self.request(Method::POST, "/v1/messages").await.map_err(|it| (Unsent::Refused(it), false))?;
+        let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, text));
+        let answer = self.call(request).await.map_err(|it| (Unsent::Unconfirmed(it), false))?;
+        let unsent = |failure: Failure| match answer.status.as_u16() {
+            _ if answer.is_final() => {
+                Unsent::Refused(Failure { next: Next::GiveUp, ..failure.class("whasp refused the message") })
             }
-        }
+            429 => Unsent::Throttled(failure),
+            401 | 403 => Unsent::Refused(failure),
+            _ => Unsent::Unconfirmed(failure),
+        };
+        success(&answer)
+            .map(|sent| assumed::message_id(&sent))
+            .map_err(|it| (unsent(it), answer.status == 409))
     }
 }

@@ -4,7 +4,7 @@ use secrecy::SecretString;
 use serde::Serialize;
 use serde_json::{Value, json};
 use whasp_inbox_core::Failure;
-use whasp_inbox_core::signature::Keys;
+use whasp_inbox_core::backend::Keys;
 use whasp_inbox_http::reqwest::{Method, RequestBuilder};
 
 use crate::{Whasp, assumed, failure, success};

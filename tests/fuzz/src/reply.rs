@@ -1,7 +1,7 @@
 //! A reply's parts fit, and differ from it only in white space and marks.
 #![no_main]
 
-use whasp_inbox_core::reply::{MAX_PART_UNITS, split};
+use whasp_inbox_core::backend::{MAX_PART_UNITS, split};
 
 libfuzzer_sys::fuzz_target!(|piece: &str| {
     let text = piece.repeat(20_000 / (piece.len() + 1) + 1);

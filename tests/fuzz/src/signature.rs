@@ -2,8 +2,8 @@
 #![no_main]
 
 use http::{HeaderMap, HeaderValue};
-use whasp_inbox_core::signature::{Claim, Keys};
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::{Time};
+use whasp_inbox_core::backend::{Claim, Keys};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = text.parse::<Keys>();

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use whasp_inbox_aws::{SqsQueue, Table};
+use whasp_inbox_core::backend::LocalQueue;
 use whasp_inbox_sim::{MemoryQueue, MemoryStore};
-use whasp_inbox_sqlite::{Database, Lanes};
+use whasp_inbox_sqlite::Database;
 
 #[tokio::test]
 async fn sqlite_conforms() {
     let folder = tempfile::tempdir().unwrap();
     store::check(&*Database::create(&folder.path().join("inbox.db")).unwrap()).await;
-    queue::check(&Lanes::default()).await;
+    queue::check(&LocalQueue::default()).await;
 }
 
 #[tokio::test(start_paused = true)]

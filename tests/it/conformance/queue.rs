@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{Queue, Receiver};
-use whasp_inbox_core::ticket::{Issuer, Received, Ticket};
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::backend::{GroupId, Issuer, Queue, Received, Receiver, Ticket};
+use whasp_inbox_core::{EventId, Time};
 
 fn ticket(id: &str, at: i64, by: Issuer) -> Ticket {
     Ticket { id: EventId::new(id), issued_at: Time(at), by }
@@ -27,16 +25,16 @@ async fn expect_nothing(queue: &dyn Receiver) {
 }
 
 pub async fn check(queue: &(impl Queue + Receiver)) {
-    let (a, b) = (Lane::of_chat("+15555550111"), Lane::of_chat(&"👪 ".repeat(100)));
+    let (a, b) = (GroupId::of_chat("+15555550111"), GroupId::of_chat(&"👪 ".repeat(100)));
     let [a1, a2, b1] = ["a1", "a2", "b1 \"<&>\""].map(|id| ticket(id, 1, Issuer::Ingress));
-    for (lane, ticket) in [(&a, &a1), (&a, &a2), (&b, &b1)] {
-        queue.send(lane, ticket).await.unwrap();
+    for (group, ticket) in [(&a, &a1), (&a, &a2), (&b, &b1)] {
+        queue.send(group, ticket).await.unwrap();
     }
 
-    // A lane with a message out gives no other, and holds up no other lane.
+    // A group with a message out gives no other, and holds up no other group.
     let first = expect(queue, &a1).await;
     let other = expect(queue, &b1).await;
-    assert_eq!((&first.lane, &other.lane), (&a, &b));
+    assert_eq!((&first.group, &other.group), (&a, &b));
     queue.delete(&other).await.unwrap();
     expect_nothing(queue).await;
 
@@ -45,7 +43,11 @@ pub async fn check(queue: &(impl Queue + Receiver)) {
     expect_nothing(queue).await;
     let again = expect(queue, &a1).await;
     assert_eq!(again.message_id, first.message_id);
-    queue.delete(&again).await.unwrap();
+
+    // Its wait can be ended by whoever has its receipt.
+    queue.postpone(&again, Duration::from_secs(600)).await.unwrap();
+    queue.wake(&again.receipt).await.unwrap();
+    queue.delete(&expect(queue, &a1).await).await.unwrap();
     queue.delete(&expect(queue, &a2).await).await.unwrap();
 
     // Only ingress's tickets count as repeats of the first.
@@ -56,10 +58,10 @@ pub async fn check(queue: &(impl Queue + Receiver)) {
 }
 
 pub async fn check_as_sqs(queue: &(impl Queue + Receiver), dead_letters: &dyn Receiver) {
-    let lane = Lane::of_chat("poisoned");
+    let group = GroupId::of_chat("poisoned");
     let (poison, follower) = (ticket("poison", 1, Issuer::Ingress), ticket("follower", 1, Issuer::Ingress));
     for ticket in [&poison, &ticket("poison", 2, Issuer::Ingress), &follower] {
-        queue.send(&lane, ticket).await.unwrap();
+        queue.send(&group, ticket).await.unwrap();
     }
     for _ in 0..6 {
         queue.postpone(&expect(queue, &poison).await, Duration::ZERO).await.unwrap();
@@ -68,6 +70,6 @@ pub async fn check_as_sqs(queue: &(impl Queue + Receiver), dead_letters: &dyn Re
     dead_letters.delete(&expect(dead_letters, &poison).await).await.unwrap();
 
     // Deduplication outlives deletion.
-    queue.send(&lane, &follower).await.unwrap();
+    queue.send(&group, &follower).await.unwrap();
     expect_nothing(queue).await;
 }

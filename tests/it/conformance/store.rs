@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{Change, Fault, Filter, Listed, PartKey, Recent, Store};
-use whasp_inbox_core::record::{Progress, Record, Role, Stamp, Status};
-use whasp_inbox_core::time::Time;
-use whasp_inbox_core::{Event, body};
+use whasp_inbox_core::backend::{
+    ChunkKey, Document, Fault, Filter, GroupId, Listed, MAX_INLINE_BYTES, Record, Row, Status, Store,
+    Version, Write,
+};
+use whasp_inbox_core::{Event, EventId, Time};
 
 use crate::harness::message;
 
@@ -17,24 +17,27 @@ pub async fn check(store: &dyn Store) {
     listings_are_ordered_filtered_and_paged(store).await;
     an_id_is_inserted_once(store).await;
     records_come_back_as_they_were_written(store).await;
-    an_update_is_all_or_nothing(store).await;
-    parts_are_kept_and_deleted_by_age(store).await;
+    a_commit_is_all_or_nothing(store).await;
+    chunks_are_kept_and_deleted_by_age(store).await;
 }
 
-fn record(id: &str, chat: &str, at: i64) -> Record {
-    let body = message(chat, "hi");
-    Record::new(EventId::new(id), body.clone(), Event::parse(&body).ok().as_ref(), Time(START + at))
+fn row(id: EventId, body: Bytes, at: i64) -> Row {
+    Row::from(&Record::new(id, body.clone(), Event::parse(&body).ok().as_ref(), Time(START + at)))
 }
 
-fn change(record: &Record, edit: impl FnOnce(&mut Record)) -> Change {
-    let mut change =
-        Change { expected: record.stamp, record: Record { stamp: Stamp::fresh(), ..record.clone() } };
-    edit(&mut change.record);
-    change
+fn record(id: &str, chat: &str, at: i64) -> Row {
+    row(EventId::new(id), message(chat, "hi"), at)
 }
 
-async fn get(store: &dyn Store, id: &EventId) -> Option<Record> {
-    store.get(std::slice::from_ref(id)).await.unwrap().pop()
+/// Edits a row, and returns the write that does the same to the stored one.
+fn change(row: &mut Row, edit: impl FnOnce(&mut Row)) -> Write {
+    let expected = std::mem::replace(&mut row.version, Version::fresh());
+    edit(row);
+    Write::Event(expected, row.clone())
+}
+
+async fn get(store: &dyn Store, id: &EventId) -> Option<Row> {
+    store.events(std::slice::from_ref(id)).await.unwrap().pop()
 }
 
 async fn walk(store: &dyn Store, mut filter: Filter, page: usize) -> Vec<Listed> {
@@ -56,11 +59,9 @@ async fn listings_are_ordered_filtered_and_paged(store: &dyn Store) {
         (0..60).map(|n| record(&format!("list {n}"), ["a", "b"][n % 2], n as i64 / 3)).collect();
     for (n, record) in records.iter_mut().enumerate() {
         store.insert(record).await.unwrap();
-        let moved = change(record, |record| record.status = Status::ALL[n % 5 % 3]);
-        store.update(std::slice::from_ref(&moved), None).await.unwrap();
-        *record = moved.record;
+        store.commit(vec![change(record, |record| record.status = Status::ALL[n % 5 % 3])]).await.unwrap();
     }
-    let chat = Some(Lane::of_chat("a"));
+    let chat = Some(GroupId::of_chat("a"));
     let window = Filter { since: Some(Time(START + 4)), until: Some(Time(START + 9)), ..Filter::default() };
     let filters = [
         Filter::default(),
@@ -71,13 +72,14 @@ async fn listings_are_ordered_filtered_and_paged(store: &dyn Store) {
         Filter { since: window.until, until: window.since, ..Filter::default() },
     ];
     for filter in filters {
-        let wanted = |record: &&Record| {
+        let wanted = |record: &&Row| {
             filter.status.is_none_or(|status| status == record.status)
                 && (filter.chat.is_none() || filter.chat == record.chat)
                 && (filter.since.unwrap_or_default()..filter.until.unwrap_or(FAR))
                     .contains(&record.received_at)
         };
-        let expected: Vec<_> = records.iter().filter(wanted).map(Listed::from).collect();
+        let expected: Vec<_> =
+            records.iter().filter(wanted).map(|row| Listed::from(&Record::from(row.clone()))).collect();
         let forward = walk(store, filter.clone(), 100).await;
         assert!(forward.is_sorted_by_key(|entry| entry.received_at));
         assert!(
@@ -93,8 +95,8 @@ async fn listings_are_ordered_filtered_and_paged(store: &dyn Store) {
         assert_eq!(store.count(status).await.unwrap().records, expected);
     }
     let ids: Vec<_> = (0..100).map(|n| EventId::new(format!("list {n}"))).collect();
-    assert_eq!(store.get(&ids).await.unwrap().len(), 60);
-    assert_eq!(store.get(&[]).await.unwrap(), []);
+    assert_eq!(store.events(&ids).await.unwrap().len(), 60);
+    assert_eq!(store.events(&[]).await.unwrap(), []);
 }
 
 async fn an_id_is_inserted_once(store: &dyn Store) {
@@ -108,71 +110,93 @@ async fn an_id_is_inserted_once(store: &dyn Store) {
 }
 
 async fn records_come_back_as_they_were_written(store: &dyn Store) {
-    let every_byte: Bytes = (0..=255).cycle().take(body::MAX_INLINE_BYTES).collect();
+    let every_byte: Bytes = (0..=255).cycle().take(MAX_INLINE_BYTES).collect();
     let odd = [
         record(&"'#\"x".repeat(128), &"👪 ".repeat(2000), 0),
         record("chat#a", "'; DROP TABLE records; --\0", 0),
-        Record::new(EventId::new("empty"), Bytes::new(), None, Time(START)),
-        Record::new(EventId::new([0xff, 0]), every_byte, None, Time(START)),
+        row(EventId::new("empty"), Bytes::new(), 0),
+        row(EventId::new([0xff, 0]), every_byte, 0),
     ];
-    for record in odd {
+    let edits: [fn(&mut Row); 2] = [
+        |row| {
+            (row.status, row.expires_at, row.chat, row.body) = (Status::Done, Some(FAR), None, Bytes::new())
+        },
+        |row| (row.status, row.expires_at, row.detail) = (Status::Pending, None, "not JSON".into()),
+    ];
+    for mut record in odd {
         assert_eq!(store.insert(&record).await.unwrap(), None);
         assert_eq!(get(store, &record.id).await.as_ref(), Some(&record));
-        let blanked = change(&record, |record| {
-            (record.status, record.expires_at, record.chat, record.body) =
-                (Status::Done, Some(FAR), None, Bytes::new());
-        });
-        let revived =
-            change(&blanked.record, |record| (record.status, record.expires_at) = (Status::Pending, None));
-        for change in [blanked, revived] {
-            store.update(std::slice::from_ref(&change), None).await.unwrap();
-            assert_eq!(get(store, &record.id).await, Some(change.record));
+        for edit in edits {
+            store.commit(vec![change(&mut record, edit)]).await.unwrap();
+            assert_eq!(get(store, &record.id).await.as_ref(), Some(&record));
         }
     }
 }
 
-async fn an_update_is_all_or_nothing(store: &dyn Store) {
-    let (leader, member, absent) =
-        (record("leader", "c", 0), record("member", "c", 1), record("absent", "c", 2));
-    store.insert(&leader).await.unwrap();
-    store.insert(&member).await.unwrap();
-    let chat = Lane::of_chat("c");
-    let recent =
-        Recent { chat: chat.clone(), events: vec![leader.id.clone(), member.id.clone()], expires_at: FAR };
-    let lead = change(&leader, |record| {
-        record.detail.role = Role::Leader(Box::new(Progress { used: 1, ..Progress::default() }))
-    });
-    let join = change(&member, |record| record.detail.role = Role::Member(leader.id.clone()));
-
-    for spoiler in [Change { expected: Stamp::fresh(), ..join.clone() }, change(&absent, |_| {})] {
-        assert!(matches!(store.update(std::slice::from_ref(&spoiler), None).await, Err(Fault::Conflict)));
-        assert!(matches!(store.update(&[lead.clone(), spoiler], Some(&recent)).await, Err(Fault::Conflict)));
-        assert_eq!(get(store, &leader.id).await.as_ref(), Some(&leader));
-        assert_eq!(get(store, &absent.id).await, None);
-        assert_eq!(store.recent(&chat).await.unwrap(), []);
+async fn a_commit_is_all_or_nothing(store: &dyn Store) {
+    let (stored, absent) = (record("stored", "c", 0), record("absent", "c", 1));
+    store.insert(&stored).await.unwrap();
+    let document = |key: &str, flag: Option<&str>| Document {
+        key: key.into(),
+        version: Version::fresh(),
+        expires_at: flag.map(|_| FAR),
+        flag: flag.map(Into::into),
+        detail: "{\"é\": 1}".into(),
+    };
+    let (chat, turn, mut changed) =
+        (document("chat#c", Some("waiting")), document("turn#t", None), stored.clone());
+    let (keys, both) = (
+        [chat.key.clone(), turn.key.clone()],
+        [change(&mut changed, |_| {}), Write::Put(None, turn.clone())],
+    );
+    let spoilers = [
+        Write::Event(absent.version, absent.clone()),
+        Write::Put(Some(Version::fresh()), chat.clone()),
+        Write::Delete(Some(Version::fresh()), chat.key.clone()),
+    ];
+    for spoiler in spoilers {
+        assert!(matches!(store.commit(vec![spoiler.clone()]).await, Err(Fault::Conflict)));
+        assert!(matches!(store.commit([&both[..], &[spoiler]].concat()).await, Err(Fault::Conflict)));
+        assert_eq!(
+            store.events(&[stored.id.clone(), absent.id.clone()]).await.unwrap(),
+            std::slice::from_ref(&stored)
+        );
+        assert_eq!(store.documents(&keys).await.unwrap(), []);
     }
 
-    let both = [lead, join];
-    store.update(&both, Some(&recent)).await.unwrap();
-    assert_eq!(get(store, &member.id).await.as_ref(), Some(&both[1].record));
-    assert_eq!(store.recent(&chat).await.unwrap(), recent.events);
-    assert!(matches!(store.update(&both, None).await, Err(Fault::Conflict)));
-    store.forget_recent(&chat).await.unwrap();
-    assert_eq!(store.recent(&chat).await.unwrap(), []);
+    let create = Write::Put(Some(Version::NONE), chat.clone());
+    store.commit([&both[..], std::slice::from_ref(&create)].concat()).await.unwrap();
+    let mut documents = store.documents(&keys).await.unwrap();
+    documents.sort_by_key(|document| document.key.clone());
+    assert_eq!((get(store, &stored.id).await, documents), (Some(changed), vec![chat.clone(), turn.clone()]));
+    assert_eq!(store.flagged("waiting", usize::MAX).await.unwrap(), ["chat#c"]);
+    for again in [create, both[0].clone(), Write::Delete(Some(Version::NONE), chat.key.clone())] {
+        assert!(matches!(store.commit(vec![again]).await, Err(Fault::Conflict)));
+    }
+
+    let unflagged = document("chat#c", None);
+    store.commit(vec![Write::Put(Some(chat.version), unflagged.clone())]).await.unwrap();
+    assert_eq!(store.flagged("waiting", 10).await.unwrap().len(), 0);
+    store
+        .commit(vec![Write::Delete(Some(unflagged.version), chat.key), Write::Delete(None, turn.key)])
+        .await
+        .unwrap();
+    store.commit(vec![Write::Delete(Some(Version::NONE), unflagged.key)]).await.unwrap();
+    assert_eq!(store.documents(&keys).await.unwrap(), []);
 }
 
-async fn parts_are_kept_and_deleted_by_age(store: &dyn Store) {
-    let key = PartKey { id: EventId::new("large#1"), digest: "ab12".into(), index: 3 };
+async fn chunks_are_kept_and_deleted_by_age(store: &dyn Store) {
+    let key = ChunkKey { id: EventId::new("large#1"), digest: "ab12".into(), index: 3 };
     let bytes: Bytes = (0..=255).cycle().take(350 * 1024).collect();
     let (written, later) = (Time(START), Time(START + 1));
-    store.put_part(&key, bytes.clone(), written).await.unwrap();
-    assert_eq!(store.get_part(&PartKey { digest: "cd34".into(), ..key.clone() }).await.unwrap(), None);
-    assert_eq!(store.list_parts(written).await.unwrap(), []);
-    assert_eq!(store.list_parts(later).await.unwrap(), std::slice::from_ref(&key));
-    store.delete_part(&key, written).await.unwrap();
-    assert_eq!(store.get_part(&key).await.unwrap(), Some(bytes));
+    store.put_chunk(&key, bytes.clone(), written).await.unwrap();
+    assert_eq!(store.get_chunk(&ChunkKey { digest: "cd34".into(), ..key.clone() }).await.unwrap(), None);
+    assert_eq!(store.list_chunks(written).await.unwrap(), []);
+    assert_eq!(store.list_chunks(later).await.unwrap(), std::slice::from_ref(&key));
+    store.delete_chunk(&key, written).await.unwrap();
+    assert_eq!(store.get_chunk(&key).await.unwrap(), Some(bytes));
     for _ in 0..2 {
-        store.delete_part(&key, later).await.unwrap();
-        assert_eq!(store.get_part(&key).await.unwrap(), None);
+        store.delete_chunk(&key, later).await.unwrap();
+        assert_eq!(store.get_chunk(&key).await.unwrap(), None);
     }
 }

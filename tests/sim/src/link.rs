@@ -7,17 +7,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{
-    Change, Count, Fault, Filter, Listed, PartKey, Queue, Receiver, Recent, Sender, Store, Unsent,
+use whasp_inbox_core::backend::{
+    ChunkKey, Clock, Count, Document, Fault, Filter, GroupId, Inbox, Issuer, Listed, Queue, Received,
+    Receiver, Row, Sender, Status, Store, Ticket, Unsent, Write,
 };
-use whasp_inbox_core::record::{Record, Status};
-use whasp_inbox_core::ticket::{Issuer, Received, Ticket};
-use whasp_inbox_core::time::{Clock, Time};
-use whasp_inbox_core::{Failure, Inbox};
+use whasp_inbox_core::{EventId, Failure, Time};
 
-use crate::MemoryQueue;
 use crate::world::{MAX_SKEW, MINUTE, SECOND, World, chance, up_to};
+use crate::{MemoryQueue, whasp};
 
 pub struct Process {
     pub world: Arc<World>,
@@ -35,7 +32,7 @@ impl Process {
             world: world.clone(),
             source: source.clone(),
             stalls,
-            skew: up_to(MAX_SKEW),
+            skew: if world.serve.is_some() { MAX_SKEW / 2 } else { up_to(MAX_SKEW) },
             killed: Notify::new(),
         })
     }
@@ -52,6 +49,11 @@ impl Process {
             () = sleep(limit), if !self.stalls => None,
             result = work => Some(result),
         }
+    }
+
+    /// Runs `work` until it ends or the process crashes, however long that takes.
+    pub async fn live_on<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.live(MINUTE * 60 * 24 * 365, work).await
     }
 
     pub async fn crash<T>(&self) -> T {
@@ -121,17 +123,20 @@ macro_rules! across {
 
 #[async_trait]
 impl Store for Process {
-    async fn insert(&self, record: &Record) -> Result<Option<Record>, Fault> {
-        across!(self, self.world.store, insert(record))
+    async fn insert(&self, row: &Row) -> Result<Option<Row>, Fault> {
+        across!(self, self.world.store, insert(row))
     }
 
-    async fn get(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault> {
-        across!(self, self.world.store, get(ids))
+    async fn events(&self, ids: &[EventId]) -> Result<Vec<Row>, Fault> {
+        across!(self, self.world.store, events(ids))
     }
 
-    async fn update(&self, changes: &[Change], recent: Option<&Recent>) -> Result<(), Fault> {
-        let recent = recent.cloned();
-        across!(self, self.world.store, update(changes; recent.as_ref()))
+    async fn documents(&self, keys: &[String]) -> Result<Vec<Document>, Fault> {
+        across!(self, self.world.store, documents(keys))
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> Result<(), Fault> {
+        across!(self, self.world.store, commit(; writes))
     }
 
     async fn list(&self, filter: &Filter, limit: usize) -> Result<Vec<Listed>, Fault> {
@@ -142,38 +147,38 @@ impl Store for Process {
         across!(self, self.world.store, count(; status))
     }
 
-    async fn recent(&self, chat: &Lane) -> Result<Vec<EventId>, Fault> {
-        across!(self, self.world.store, recent(chat))
+    async fn flagged(&self, flag: &str, limit: usize) -> Result<Vec<String>, Fault> {
+        across!(self, self.world.store, flagged(flag; limit))
     }
 
-    async fn forget_recent(&self, chat: &Lane) -> Result<(), Fault> {
-        across!(self, self.world.store, forget_recent(chat))
+    async fn put_chunk(&self, key: &ChunkKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
+        across!(self, self.world.store, put_chunk(key; bytes, written_at))
     }
 
-    async fn put_part(&self, key: &PartKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
-        across!(self, self.world.store, put_part(key; bytes, written_at))
+    async fn get_chunk(&self, key: &ChunkKey) -> Result<Option<Bytes>, Fault> {
+        across!(self, self.world.store, get_chunk(key))
     }
 
-    async fn get_part(&self, key: &PartKey) -> Result<Option<Bytes>, Fault> {
-        across!(self, self.world.store, get_part(key))
+    async fn list_chunks(&self, before: Time) -> Result<Vec<ChunkKey>, Fault> {
+        across!(self, self.world.store, list_chunks(; before))
     }
 
-    async fn list_parts(&self, before: Time) -> Result<Vec<PartKey>, Fault> {
-        across!(self, self.world.store, list_parts(; before))
-    }
-
-    async fn delete_part(&self, key: &PartKey, before: Time) -> Result<(), Fault> {
-        across!(self, self.world.store, delete_part(key; before))
+    async fn delete_chunk(&self, key: &ChunkKey, before: Time) -> Result<(), Fault> {
+        across!(self, self.world.store, delete_chunk(key; before))
     }
 }
 
 #[async_trait]
 impl Queue for Process {
-    async fn send(&self, lane: &Lane, ticket: &Ticket) -> Result<(), Fault> {
+    async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault> {
         if let Issuer::Retry { rerun, .. } = ticket.by {
             self.world.oracle.lock().replay_ordered(&ticket.id, rerun);
         }
-        across!(self, self.world.queue, send(lane, ticket))
+        across!(self, self.world.tickets(), send(group, ticket))
+    }
+
+    async fn wake(&self, receipt: &str) -> Result<(), Fault> {
+        across!(self, self.world.tickets(), wake(receipt))
     }
 }
 
@@ -194,15 +199,16 @@ impl Receiver for Process {
 
 #[async_trait]
 impl Sender for Process {
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<(), Unsent> {
-        if self.world.storming() && chance(0.02) {
-            return Err(Unsent::Refused(Failure::give_up("400")));
+    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
+        match fastrand::u8(..50) {
+            0 if self.world.storming() => return Err(Unsent::Refused(Failure::give_up("400"))),
+            1..4 if self.world.storming() => {
+                return Err(Unsent::Throttled(Failure::retry_after(up_to(SECOND * 12), "429")));
+            }
+            _ => {}
         }
-        let (oracle, [chat, text, key]) = (self.world.oracle.clone(), [chat, text, key].map(String::from));
-        let sent = self.call(async move {
-            oracle.lock().sent(&chat, &text, &key);
-            Ok(())
-        });
+        let (world, [chat, text, key]) = (self.world.clone(), [chat, text, key].map(String::from));
+        let sent = self.call(async move { Ok(whasp::send(&world, &chat, &text, &key)) });
         sent.await.map_err(|fault| Unsent::Unconfirmed(fault.into()))
     }
 }

@@ -8,9 +8,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{Fault, Queue, Receiver};
-use whasp_inbox_core::ticket::{Received, Ticket};
+use whasp_inbox_core::EventId;
+use whasp_inbox_core::backend::{Fault, GroupId, Queue, Received, Receiver, Ticket};
 
 const MAX_RECEIVES: u32 = 6;
 const DEDUPLICATION: Duration = Duration::from_secs(5 * 60);
@@ -27,7 +26,7 @@ pub struct MemoryQueue {
 #[derive(Default)]
 struct State {
     messages: Vec<Message>,
-    sent: BTreeMap<(Lane, String), Instant>,
+    sent: BTreeMap<(GroupId, String), Instant>,
     /// The events of every ticket that has ever been in this queue.
     ever: BTreeSet<EventId>,
 }
@@ -44,10 +43,10 @@ impl MemoryQueue {
         Self { delay, visibility, dead_letters, state: Mutex::default(), changed: Notify::new() }
     }
 
-    fn push(&self, lane: Lane, body: String, message_id: String) {
+    fn push(&self, group: GroupId, body: String, message_id: String) {
         let mut state = self.state.lock();
         state.ever.extend(Ticket::decode(&body).map(|ticket| ticket.id));
-        let received = Received { body, lane, message_id, receipt: String::new() };
+        let received = Received { body, group, message_id, receipt: String::new() };
         state.messages.push(Message { received, visible_at: Instant::now() + self.delay, receives: 0 });
         self.changed.notify_one();
     }
@@ -56,15 +55,15 @@ impl MemoryQueue {
     fn take(&self, max: usize) -> Vec<Received> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let out = state.messages.iter().filter(|message| message.receives > 0 && message.visible_at > now);
-        let blocked: BTreeSet<_> = out.map(|message| message.received.lane.clone()).collect();
+        let blocked: BTreeSet<_> = out.map(|message| message.received.group.clone()).collect();
         let mut taken = Vec::new();
         state.messages.retain_mut(|message| {
-            if taken.len() == max || message.visible_at > now || blocked.contains(&message.received.lane) {
+            if taken.len() == max || message.visible_at > now || blocked.contains(&message.received.group) {
                 return true;
             }
             if let (MAX_RECEIVES.., Some(dead_letters)) = (message.receives, &self.dead_letters) {
-                let Received { lane, body, message_id, .. } = message.received.clone();
-                dead_letters.push(lane, body, message_id);
+                let Received { group, body, message_id, .. } = message.received.clone();
+                dead_letters.push(group, body, message_id);
                 return false;
             }
             (message.receives, message.visible_at) = (message.receives + 1, now + self.visibility);
@@ -100,7 +99,7 @@ impl MemoryQueue {
         let moved: Vec<_> =
             self.state.lock().messages.extract_if(.., |message| message.visible_at <= now).collect();
         let redrive = |Message { received, .. }| {
-            queue.push(received.lane, received.body.clone(), fresh_id());
+            queue.push(received.group, received.body.clone(), fresh_id());
             Ticket::decode(&received.body).ok()
         };
         moved.into_iter().filter_map(redrive).collect()
@@ -120,11 +119,10 @@ impl MemoryQueue {
     }
 
     /// A receipt is good only for the latest receive, and only until its visibility ends.
-    fn settle(&self, message: &Received, change: impl FnOnce(&mut Vec<Message>, usize)) -> Result<(), Fault> {
+    fn settle(&self, receipt: &str, change: impl FnOnce(&mut Vec<Message>, usize)) -> Result<(), Fault> {
         let messages = &mut self.state.lock().messages;
-        let held = |stored: &Message| {
-            stored.received.receipt == message.receipt && stored.visible_at > Instant::now()
-        };
+        let held =
+            |stored: &Message| stored.received.receipt == receipt && stored.visible_at > Instant::now();
         let index =
             messages.iter().position(held).ok_or_else(|| Fault::unavailable("the receipt has expired"))?;
         change(messages, index);
@@ -139,9 +137,9 @@ fn fresh_id() -> String {
 
 #[async_trait]
 impl Queue for MemoryQueue {
-    async fn send(&self, lane: &Lane, ticket: &Ticket) -> Result<(), Fault> {
-        let (key, now) = ((lane.clone(), ticket.deduplication_id()), Instant::now());
-        for id in [lane.as_str(), &key.1] {
+    async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault> {
+        let (key, now) = ((group.clone(), ticket.deduplication_id()), Instant::now());
+        for id in [group.as_str(), &key.1] {
             assert!(
                 (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic()),
                 "SQS refuses the id {id:?}"
@@ -149,9 +147,13 @@ impl Queue for MemoryQueue {
         }
         if self.state.lock().sent.get(&key).is_none_or(|at| now >= *at + DEDUPLICATION) {
             self.state.lock().sent.insert(key, now);
-            self.push(lane.clone(), ticket.encode(), fresh_id());
+            self.push(group.clone(), ticket.encode(), fresh_id());
         }
         Ok(())
+    }
+
+    async fn wake(&self, receipt: &str) -> Result<(), Fault> {
+        self.settle(receipt, |messages, index| messages[index].visible_at = Instant::now())
     }
 }
 
@@ -162,11 +164,11 @@ impl Receiver for MemoryQueue {
     }
 
     async fn delete(&self, message: &Received) -> Result<(), Fault> {
-        self.settle(message, |messages, index| drop(messages.remove(index)))
+        self.settle(&message.receipt, |messages, index| drop(messages.remove(index)))
     }
 
     async fn postpone(&self, message: &Received, wait: Duration) -> Result<(), Fault> {
         let until = Instant::now() + Duration::from_secs(wait.as_secs_f64().ceil() as u64);
-        self.settle(message, |messages, index| messages[index].visible_at = until)
+        self.settle(&message.receipt, |messages, index| messages[index].visible_at = until)
     }
 }

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use whasp_inbox_core::ids::EventId;
-use whasp_inbox_core::monitor::INTERVAL;
-use whasp_inbox_core::record::Status;
+use whasp_inbox_core::EventId;
+use whasp_inbox_core::backend::{Retriable, Status};
 
-use crate::actors::{self, Delivery, Temper};
 use crate::oracle::{self, promise};
+use crate::whasp::{self, Delivery, FAILED, RECEIVED, SENT};
 use crate::world::{MINUTE, SECOND, World, chance, one_of, up_to};
+use crate::{lambda, operator};
 
 const CHATS: [&str; 3] = ["+15555550111", "+15555550122", "a group 👪"];
 
@@ -36,133 +35,136 @@ pub fn run(seed: u64) -> Outcome {
         .expect("a runtime");
     runtime.block_on(async {
         let world = World::new();
-        tokio::spawn(actors::poll(world.clone()));
-        let timer = tokio::spawn(monitor_forever(world.clone()));
-        let (deliveries, storm) = storm(&world).await;
+        match world.serve.clone() {
+            Some(serve) => world.spawn(serve.run(world.clone())),
+            None => world.spawn(lambda::poll(world.clone())),
+        };
+        let timer = world.spawn(lambda::monitor_forever(world.clone()));
+        let (first, meddling) = storm(&world).await;
 
         world.calm();
-        storm.join_all().await;
+        meddling.join_all().await;
         settle(&world).await;
         oracle::check_dead_are_visible(&world);
-        if chance(0.5) {
-            actors::redrive(&world);
-        } else {
-            let finished = actors::retry(&world, None).await;
-            promise!(world.oracle.lock(), finished, "P7: the last retry failed");
-        }
-        settle(&world).await;
+        oracle::check_conversations(&world).await;
+        revive(&world).await;
         oracle::check_finished(&world);
+        oracle::check_conversations(&world).await;
         timer.abort();
         if world.oracle.lock().broken.is_empty() {
-            age(&world, &deliveries).await;
+            age(&world, first).await;
         }
 
+        world.serve.iter().for_each(|serve| serve.stop());
         let oracle = world.oracle.lock();
         Outcome { broken: oracle.broken.clone(), counts: oracle.counts.clone() }
     })
 }
 
-async fn monitor_forever(world: Arc<World>) {
-    sleep(up_to(INTERVAL)).await;
-    loop {
-        actors::monitor(&world).await;
-        sleep(INTERVAL).await;
-    }
-}
-
-fn delivery(world: &World, number: usize, chat: &str) -> Delivery {
-    let id = format!("evt_{number}");
-    let (kind, chat) = match fastrand::u8(..20) {
-        0 => ("", None),
-        1 => ("message.failed", None),
-        2 | 3 => ("message.sent", Some(chat)),
-        _ => ("message.received", Some(chat)),
+/// Mostly a customer writes.
+fn happen(world: &Arc<World>, chat: &str) -> Delivery {
+    let delivery = match fastrand::u8(..20) {
+        0 => Delivery::new(world, "", None),
+        1 => Delivery::new(world, "number.ready", None),
+        2 => Delivery::new(world, "reaction.received", Some(chat)),
+        3..6 => Delivery::new(world, SENT, Some(chat)),
+        _ => Delivery::new(world, RECEIVED, Some(chat)),
     };
-    let message = json!({"id": chance(0.9).then(|| format!("msg_{number}")), "chat": chat, "text": id, "created_at": world.now().to_string()});
-    let padding = " ".repeat(if chance(0.01) { 70_000 } else { 0 });
-    let body = json!({"type": kind, "data": {"message": message}, "padding": padding}).to_string();
-    let temper = one_of(
-        &[[Temper::Sound; 5], [Temper::Sound, Temper::Flaky, Temper::Flaky, Temper::Poison, Temper::Killer]]
-            .concat(),
-    );
-    Delivery {
-        id: EventId::new(&id),
-        chat: chat.map(Into::into),
-        body: body.into(),
-        readable: !kind.is_empty(),
-        temper,
+    if delivery.kind == SENT {
+        let fails = chance(0.2);
+        world.oracle.lock().sent_by_person(&delivery, fails);
+        if fails {
+            whasp::deliver(world, delivery.report(world, FAILED));
+        }
     }
+    (0..one_of(&[1, 1, 1, 2])).for_each(|_| whasp::deliver(world, delivery.clone()));
+    delivery
 }
 
-/// Customers write, whasp repeats and reorders, and an operator meddles. Returns while some of
-/// that is still going on.
-async fn storm(world: &Arc<World>) -> (Vec<Delivery>, JoinSet<()>) {
-    let (mut deliveries, mut tasks) = (Vec::<Delivery>::new(), JoinSet::new());
+/// Customers write, whasp repeats and reorders, and an operator meddles. Returns the first event,
+/// while some of that is still going on.
+async fn storm(world: &Arc<World>) -> (Delivery, JoinSet<()>) {
+    let (mut deliveries, mut tasks, chats) = (Vec::new(), JoinSet::new(), one_of(&[1, 3, 3]));
     for _ in 0..fastrand::u8(2..9) {
-        let chat = one_of(&CHATS);
+        let chat = one_of(&CHATS[..chats]);
         for _ in 0..if chance(0.01) { 25 } else { one_of(&[1, 1, 2, 4]) } {
-            let delivery = delivery(world, deliveries.len(), chat);
-            for _ in 0..one_of(&[1, 1, 1, 2]) {
-                let (world, delivery, late) =
-                    (world.clone(), delivery.clone(), up_to(SECOND * one_of(&[0, 0, 3, 400])));
-                tasks.spawn(async move {
-                    sleep(late).await;
-                    actors::deliver(world, delivery).await;
-                });
-            }
-            deliveries.push(delivery);
-            sleep(up_to(SECOND * one_of(&[0, 1, 3]))).await;
+            deliveries.push(happen(world, chat));
+            sleep(SECOND / 500 + up_to(SECOND * one_of(&[0, 1, 3]))).await;
         }
         let (world, target) = (world.clone(), deliveries[fastrand::usize(..deliveries.len())].clone());
         tasks.spawn(async move {
-            sleep(up_to(MINUTE * one_of(&[1, 10, 40]))).await;
+            sleep(up_to(SECOND * one_of(&[3, 60, 600, 2400]))).await;
             meddle(&world, target, chat).await;
         });
         sleep(up_to(SECOND * one_of(&[5, 60, 300]))).await;
     }
     sleep(up_to(MINUTE * 45)).await;
-    (deliveries, tasks)
+    (deliveries.swap_remove(0), tasks)
 }
 
 async fn meddle(world: &Arc<World>, target: Delivery, chat: &str) {
-    match fastrand::u8(..12) {
-        0 | 1 => _ = actors::retry(world, None).await,
-        2 | 3 => _ = actors::retry(world, Some((target.id, chance(0.5)))).await,
-        4 | 5 => actors::redrive(world),
-        6 => actors::erase(world, chat).await,
-        7 => {
-            let status =
-                actors::post(world, &Delivery { id: EventId::new("evt_forged"), ..target }, b"another body")
-                    .await;
-            promise!(world.oracle.lock(), status == Some(401), "P1: a forgery got {status:?}");
+    match (fastrand::u8(..16), &target.chat) {
+        (0 | 1, _) => _ = operator::retry(world, Retriable::Dead(None)).await,
+        (2..5, _) => {
+            _ = operator::retry(world, Retriable::Named { ids: vec![target.id], rerun: chance(0.5) }).await
         }
+        (5, _) => _ = operator::retry(world, Retriable::Unanswered(None)).await,
+        (6 | 7, _) => operator::redrive(world),
+        (8, _) => operator::erase(world, chat, None).await,
+        (9, Some(chat)) => operator::erase(world, chat, Some(target.id.clone())).await,
+        (10, _) => operator::dismiss(world, target.id).await,
+        (11, _) => {
+            let status =
+                whasp::post(world, &Delivery { id: EventId::new("evt_forged"), ..target }, true).await;
+            promise!(world.oracle.lock(), matches!(status, None | Some(401)), "P1: a forgery got {status:?}");
+        }
+        (12 | 13, _) if world.store.damage(&target.id) => world.oracle.lock().damaged(&target.id),
         _ => {}
     }
 }
 
-/// Waits until nothing is pending or queued, and no stalled worker can be left.
+/// Waits until nothing is pending, queued or undelivered, and no stalled worker can be left.
 async fn settle(world: &World) {
-    for _ in 0..72 {
+    for _ in 0..150 {
         sleep(MINUTE * 20).await;
-        if world.queue.tickets().is_empty()
-            && world.store.all().iter().all(|record| record.status != Status::Pending)
-        {
+        let is_queued =
+            world.serve.as_ref().map_or(!world.queue.tickets().is_empty(), |serve| !serve.is_idle());
+        if !is_queued && !world.store.has_pending() && world.undelivered.load(Relaxed) == 0 {
             return;
         }
     }
-    promise!(world.oracle.lock(), false, "P2: events are still pending after a day of calm");
+    promise!(world.oracle.lock(), false, "P2: events are still pending after two days of calm");
+}
+
+/// Brings back every dead turn: those that are overtaken or damaged by name.
+async fn revive(world: &Arc<World>) {
+    let mut finished = true;
+    if chance(0.5) {
+        operator::redrive(world)
+    } else {
+        finished = operator::retry(world, Retriable::Dead(None)).await
+    }
+    settle(world).await;
+    let dead = world.store.all().into_iter().filter(|record| record.status() == Status::Dead);
+    finished &= operator::retry(
+        world,
+        Retriable::Named { ids: dead.map(|record| record.id).collect(), rerun: false },
+    )
+    .await;
+    promise!(world.oracle.lock(), finished, "P7: the last retry failed");
+    settle(world).await;
 }
 
 /// Lets the retention pass, with TTL late and piecemeal.
-async fn age(world: &Arc<World>, deliveries: &[Delivery]) {
+async fn age(world: &Arc<World>, first: Delivery) {
     sleep(world.timing.retention + MINUTE).await;
     // An expired record is still read, so it stops a repeat, but it is no longer history.
-    actors::deliver(world.clone(), deliveries[0].clone()).await;
+    whasp::post(world, &first, false).await;
     world.store.expire(world.now(), 0.5);
-    actors::deliver(world.clone(), delivery(world, deliveries.len(), CHATS[0])).await;
+    whasp::deliver(world, Delivery::new(world, RECEIVED, Some(CHATS[0])));
     settle(world).await;
-    sleep(world.timing.retention + Duration::from_secs(3600)).await;
+    sleep(world.timing.retention + MINUTE * 60).await;
     world.store.expire(world.now(), 1.0);
-    actors::monitor(world).await;
+    lambda::monitor(world).await;
     oracle::check_expired(world);
 }

@@ -7,51 +7,56 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::ports::{Change, Count, Fault, Filter, Listed, PartKey, Recent, Store};
-use whasp_inbox_core::record::{Record, Status};
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::backend::{
+    ChunkKey, Count, Document, Fault, Filter, GroupId, Listed, Record, Row, Status, Store, Version, Write,
+};
+use whasp_inbox_core::{EventId, Time};
 
 const MAX_ITEM_BYTES: usize = 400 * 1024;
 
-type Watcher = Box<dyn Fn(Option<&Record>, &Record) + Send + Sync>;
+/// Told of each write.
+pub(crate) trait Watcher: Send + Sync {
+    fn event(&self, old: Option<Record>, new: Record);
+    fn document(&self, key: &str, new: Option<&Document>);
+}
 
 /// A table in memory.
 #[derive(Default)]
 pub struct MemoryStore {
     /// The longest that an index is behind.
     max_lag: Duration,
-    /// Told of each record that is written, and of what it replaces.
-    watcher: Option<Watcher>,
+    watcher: Option<Box<dyn Watcher>>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    records: BTreeMap<EventId, Record>,
+    records: BTreeMap<EventId, Row>,
     index: BTreeMap<(Time, EventId), Vec<Indexed>>,
-    recent: BTreeMap<Lane, Recent>,
-    parts: BTreeMap<PartKey, (Time, Bytes)>,
+    documents: BTreeMap<String, Document>,
+    /// What the index says of each document's flag, from some instant on.
+    flags: BTreeMap<String, Vec<(Instant, Option<String>)>>,
+    chunks: BTreeMap<ChunkKey, (Time, Bytes)>,
 }
 
 /// What the indexes say of a record from some instant on.
 struct Indexed {
     from: Instant,
     status: Status,
-    chat: Option<Lane>,
+    chat: Option<GroupId>,
     kind: String,
 }
 
 impl MemoryStore {
-    pub(crate) fn new(max_lag: Duration, watcher: Watcher) -> Self {
+    pub(crate) fn new(max_lag: Duration, watcher: Box<dyn Watcher>) -> Self {
         Self { max_lag, watcher: Some(watcher), state: Mutex::default() }
     }
 
-    fn write(&self, state: &mut State, record: &Record) {
-        assert!(record.body.len() + record.detail.encode().len() < MAX_ITEM_BYTES, "the item is too large");
+    fn write(&self, state: &mut State, record: &Row) {
+        assert!(record.body.len() + record.detail.len() < MAX_ITEM_BYTES, "the item is too large");
         let versions = state.index.entry((record.received_at, record.id.clone())).or_default();
         if versions.last().is_none_or(|last| (last.status, &last.chat) != (record.status, &record.chat)) {
-            let from = Instant::now() + self.max_lag.mul_f64(fastrand::f64().powi(3));
+            let from = self.visible_from();
             versions.push(Indexed {
                 from,
                 status: record.status,
@@ -61,37 +66,74 @@ impl MemoryStore {
         }
         let old = state.records.insert(record.id.clone(), record.clone());
         if let Some(watcher) = &self.watcher {
-            watcher(old.as_ref(), record);
+            watcher.event(old.map(Record::from), record.clone().into());
         }
     }
 
-    pub(crate) fn peek(&self, id: &EventId) -> Option<Record> {
-        self.state.lock().records.get(id).cloned()
+    fn visible_from(&self) -> Instant {
+        Instant::now() + self.max_lag.mul_f64(fastrand::f64().powi(3))
+    }
+
+    fn write_document(&self, state: &mut State, key: String, document: Option<Document>) {
+        self.watcher.iter().for_each(|watcher| watcher.document(&key, document.as_ref()));
+        let (flag, versions) =
+            (document.as_ref().and_then(|it| it.flag.clone()), state.flags.entry(key.clone()).or_default());
+        if versions.last().and_then(|(_, last)| last.as_ref()) != flag.as_ref() {
+            versions.push((self.visible_from(), flag));
+        }
+        assert!(document.as_ref().is_none_or(|it| it.detail.len() < MAX_ITEM_BYTES), "the item is too large");
+        match document {
+            Some(document) => state.documents.insert(key, document),
+            None => state.documents.remove(&key),
+        };
+    }
+
+    /// Garbles the row of a small event that is waiting, and says whether there was one.
+    pub(crate) fn damage(&self, id: &EventId) -> bool {
+        let mut state = self.state.lock();
+        let row = state.records.get_mut(id).filter(|row| row.detail == r#"{"role":"waiting"}"#);
+        row.map(|row| row.detail.truncate(5)).is_some()
+    }
+
+    pub(crate) fn has_pending(&self) -> bool {
+        self.state.lock().records.values().any(|row| row.status == Status::Pending)
     }
 
     pub(crate) fn all(&self) -> Vec<Record> {
-        self.state.lock().records.values().cloned().collect()
+        self.state.lock().records.values().cloned().map(Record::from).collect()
     }
 
-    /// The events that have parts stored.
-    pub(crate) fn part_owners(&self) -> Vec<EventId> {
-        self.state.lock().parts.keys().map(|key| key.id.clone()).collect()
+    pub(crate) fn all_documents(&self) -> Vec<Document> {
+        self.state.lock().documents.values().cloned().collect()
+    }
+
+    /// The events that have chunks stored.
+    pub(crate) fn chunk_owners(&self) -> Vec<EventId> {
+        self.state.lock().chunks.keys().map(|key| key.id.clone()).collect()
     }
 
     /// One pass of TTL, which removes about this share of what has expired.
     pub(crate) fn expire(&self, now: Time, share: f64) {
-        let State { records, index, recent, .. } = &mut *self.state.lock();
+        let State { records, index, documents, .. } = &mut *self.state.lock();
         let goes =
             |expires_at: Option<Time>| expires_at.is_some_and(|at| at <= now) && fastrand::f64() < share;
         records.retain(|_, record| !goes(record.expires_at));
-        recent.retain(|_, recent| !goes(Some(recent.expires_at)));
+        documents.retain(|_, document| !goes(document.expires_at));
         index.retain(|(_, id), _| records.contains_key(id));
     }
 }
 
+fn batch_get<K: Ord, T: Clone>(items: &BTreeMap<K, T>, keys: &[K]) -> Vec<T> {
+    let distinct: std::collections::BTreeSet<_> = keys.iter().collect();
+    assert!(keys.len() <= 100 && distinct.len() == keys.len(), "BatchGetItem takes up to 100 distinct keys");
+    let mut found: Vec<_> = keys.iter().filter_map(|key| items.get(key).cloned()).collect();
+    fastrand::shuffle(&mut found);
+    found
+}
+
 #[async_trait]
 impl Store for MemoryStore {
-    async fn insert(&self, record: &Record) -> Result<Option<Record>, Fault> {
+    async fn insert(&self, record: &Row) -> Result<Option<Row>, Fault> {
         let mut state = self.state.lock();
         let existing = state.records.get(&record.id).cloned();
         if existing.is_none() {
@@ -100,27 +142,41 @@ impl Store for MemoryStore {
         Ok(existing)
     }
 
-    async fn get(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault> {
-        let distinct: std::collections::BTreeSet<_> = ids.iter().collect();
-        assert!(
-            ids.len() <= 100 && distinct.len() == ids.len(),
-            "BatchGetItem takes up to 100 distinct keys"
-        );
-        let state = self.state.lock();
-        let mut records: Vec<_> = ids.iter().filter_map(|id| state.records.get(id).cloned()).collect();
-        fastrand::shuffle(&mut records);
-        Ok(records)
+    async fn events(&self, ids: &[EventId]) -> Result<Vec<Row>, Fault> {
+        Ok(batch_get(&self.state.lock().records, ids))
     }
 
-    async fn update(&self, changes: &[Change], recent: Option<&Recent>) -> Result<(), Fault> {
-        assert!(changes.len() < 100, "a transaction takes up to 100 items");
+    async fn documents(&self, keys: &[String]) -> Result<Vec<Document>, Fault> {
+        Ok(batch_get(&self.state.lock().documents, keys))
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> Result<(), Fault> {
+        assert!(writes.len() <= 100, "a transaction takes up to 100 items");
         let mut state = self.state.lock();
-        let stamp = |change: &Change| state.records.get(&change.record.id).map(|record| record.stamp);
-        if changes.iter().any(|change| stamp(change) != Some(change.expected)) {
+        let has = |key: &String, expected: &Option<Version>| {
+            expected.is_none_or(|expected| {
+                expected == state.documents.get(key).map_or(Version::NONE, |it| it.version)
+            })
+        };
+        let holds = |write: &Write| match write {
+            Write::Event(expected, row) => {
+                state.records.get(&row.id).is_some_and(|old| old.version == *expected)
+            }
+            Write::Put(expected, document) => has(&document.key, expected),
+            Write::Delete(expected, key) => has(key, expected),
+        };
+        if !writes.iter().all(holds) {
             return Err(Fault::Conflict);
         }
-        changes.iter().for_each(|change| self.write(&mut state, &change.record));
-        state.recent.extend(recent.map(|recent| (recent.chat.clone(), recent.clone())));
+        for write in writes {
+            match write {
+                Write::Event(_, row) => self.write(&mut state, &row),
+                Write::Put(_, document) => {
+                    self.write_document(&mut state, document.key.clone(), Some(document))
+                }
+                Write::Delete(_, key) => self.write_document(&mut state, key, None),
+            }
+        }
         Ok(())
     }
 
@@ -151,38 +207,38 @@ impl Store for MemoryStore {
         Ok(Count { records: self.list(&Filter::status(status), usize::MAX).await?.len() as u64, more: false })
     }
 
-    async fn recent(&self, chat: &Lane) -> Result<Vec<EventId>, Fault> {
-        Ok(self.state.lock().recent.get(chat).map(|recent| recent.events.clone()).unwrap_or_default())
+    async fn flagged(&self, flag: &str, limit: usize) -> Result<Vec<String>, Fault> {
+        let (state, now) = (self.state.lock(), Instant::now());
+        let flagged = state.flags.iter().filter(|(key, versions)| {
+            let seen = versions.iter().take_while(|(from, _)| *from <= now).last();
+            state.documents.contains_key(*key) && seen.is_some_and(|(_, seen)| seen.as_deref() == Some(flag))
+        });
+        Ok(flagged.map(|(key, _)| key.clone()).take(limit).collect())
     }
 
-    async fn forget_recent(&self, chat: &Lane) -> Result<(), Fault> {
-        self.state.lock().recent.remove(chat);
-        Ok(())
-    }
-
-    async fn put_part(&self, key: &PartKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
+    async fn put_chunk(&self, key: &ChunkKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
         assert!(bytes.len() < MAX_ITEM_BYTES, "the item is too large");
-        self.state.lock().parts.insert(key.clone(), (written_at, bytes));
+        self.state.lock().chunks.insert(key.clone(), (written_at, bytes));
         Ok(())
     }
 
-    async fn get_part(&self, key: &PartKey) -> Result<Option<Bytes>, Fault> {
-        Ok(self.state.lock().parts.get(key).map(|(_, bytes)| bytes.clone()))
+    async fn get_chunk(&self, key: &ChunkKey) -> Result<Option<Bytes>, Fault> {
+        Ok(self.state.lock().chunks.get(key).map(|(_, bytes)| bytes.clone()))
     }
 
-    async fn list_parts(&self, before: Time) -> Result<Vec<PartKey>, Fault> {
+    async fn list_chunks(&self, before: Time) -> Result<Vec<ChunkKey>, Fault> {
         Ok(self
             .state
             .lock()
-            .parts
+            .chunks
             .iter()
             .filter(|(_, (at, _))| *at < before)
             .map(|(key, _)| key.clone())
             .collect())
     }
 
-    async fn delete_part(&self, key: &PartKey, before: Time) -> Result<(), Fault> {
-        self.state.lock().parts.retain(|stored, (at, _)| stored != key || *at >= before);
+    async fn delete_chunk(&self, key: &ChunkKey, before: Time) -> Result<(), Fault> {
+        self.state.lock().chunks.retain(|stored, (at, _)| stored != key || *at >= before);
         Ok(())
     }
 }

@@ -1,18 +1,21 @@
 //! What all the actors of one run share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::task::AbortHandle;
 use tokio::time::Instant;
-use whasp_inbox_core::settings::Timing;
-use whasp_inbox_core::signature::Keys;
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::backend::{Keys, Queue};
+use whasp_inbox_core::settings::{Source, Timing};
+use whasp_inbox_core::{Settings, Time};
 
-use crate::oracle::Oracle;
+use crate::oracle::{Oracle, promise};
+use crate::serve::Serve;
 use crate::{MemoryQueue, MemoryStore};
 
+pub const START: Time = Time(1_800_000_000_000_000);
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
 /// The worker's timeout and the queue's visibility, as the template sets them.
@@ -52,6 +55,15 @@ pub struct World {
     pub queue: Arc<MemoryQueue>,
     pub dead_letters: Arc<MemoryQueue>,
     pub oracle: Arc<Mutex<Oracle>>,
+    /// If this seed runs on `serve`. The two queues are then not used.
+    pub serve: Option<Arc<Serve>>,
+    /// Whether whasp's answer to a send has the message's id, and whether it sends `message.sent`.
+    pub gives_ids: bool,
+    pub echoes: bool,
+    /// Whether the handler wants events that are no messages.
+    pub wants_all: bool,
+    /// The deliveries that whasp has yet to see acknowledged.
+    pub undelivered: AtomicUsize,
     pub keys: Keys,
     pub timing: Timing,
     pub batch_size: usize,
@@ -66,21 +78,26 @@ impl World {
     pub fn new() -> Arc<Self> {
         let timing = Timing {
             burst_window: SECOND * one_of(&[0, 2, 2, 2]),
-            burst_max_wait: SECOND * 10,
-            retry_base: SECOND * 10,
-            handler_timeout: MINUTE,
             retention: MINUTE * 60 * 48,
+            ..Settings::read(&Source(&|_| None)).expect("the defaults are valid").timing
         };
+        let (oracle, on_serve) = (Arc::new(Mutex::new(Oracle::default())), chance(0.3));
         let rate = |max: f64| one_of(&[0.0, max / 8.0, max]);
-        let oracle = Arc::new(Mutex::new(Oracle::default()));
-        let watching = oracle.clone();
-        let watcher = Box::new(move |old: Option<&_>, new: &_| watching.lock().written(old, new));
+        // One process on one file has no lag, and nothing of it goes on once it has died.
+        let on_aws = |max: f64| if on_serve { 0.0 } else { rate(max) };
+        let (watcher, lag) =
+            (Box::new(oracle.clone()), one_of(&[Duration::ZERO, MAX_LAG]) * u32::from(!on_serve));
         let dead_letters = Arc::new(MemoryQueue::new(Duration::ZERO, SECOND * 30, None));
         Arc::new(Self {
-            store: Arc::new(MemoryStore::new(one_of(&[Duration::ZERO, MAX_LAG]), watcher)),
+            store: Arc::new(MemoryStore::new(lag, watcher)),
             queue: Arc::new(MemoryQueue::new(timing.burst_window, VISIBILITY, Some(dead_letters.clone()))),
             dead_letters,
             oracle,
+            serve: on_serve.then(Arc::default),
+            gives_ids: chance(0.7),
+            wants_all: chance(0.5),
+            echoes: chance(0.7),
+            undelivered: AtomicUsize::new(0),
             keys: "whsec_c2ltdWxhdGlvbiBvZiBhbiBpbmJveA==".parse().expect("it is base64"),
             timing,
             batch_size: one_of(&[1, 1, 1, 10]),
@@ -89,20 +106,35 @@ impl World {
             rates: Rates {
                 fail: rate(0.15),
                 lose_answer: rate(0.15),
-                land_late: rate(0.05),
+                land_late: on_aws(0.05),
                 delay: rate(0.1),
-                crash: rate(0.04),
-                stall: rate(0.02),
+                crash: rate(if on_serve { 0.01 } else { 0.03 }),
+                stall: on_aws(0.02),
                 outage: rate(0.004),
-                throttle: rate(0.8),
+                throttle: on_aws(0.8),
             },
             start: Instant::now(),
         })
     }
 
+    /// Tokio would contain a panic in a task, and it would pass for an injected crash.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        let (task, oracle) = (tokio::spawn(task), self.oracle.clone());
+        let handle = task.abort_handle();
+        tokio::spawn(async move {
+            promise!(oracle.lock(), !task.await.is_err_and(|error| error.is_panic()), "a panic")
+        });
+        handle
+    }
+
+    /// Where a process that is not `serve` sends tickets.
+    pub fn tickets(&self) -> Arc<dyn Queue> {
+        self.serve.clone().map_or(self.queue.clone(), |serve| serve)
+    }
+
     /// The true time, from which each process's clock is a little off.
     pub fn now(&self) -> Time {
-        Time(1_800_000_000_000_000) + self.start.elapsed()
+        START + self.start.elapsed()
     }
 
     pub fn storming(&self) -> bool {

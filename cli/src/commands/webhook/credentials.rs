@@ -8,14 +8,14 @@ use whasp_inbox_aws::Stack;
 use whasp_inbox_core::Settings;
 use whasp_inbox_core::settings::Source;
 
-use crate::args::{self, ApiFlags};
+use crate::flags::{Api, Flags};
 use crate::output;
 
 /// The API that the flags name, else the stack's, else the environment's.
 ///
 /// A `.env` may belong to another account, whose secret must not replace the stack's. Only
 /// `register`, which asks first, moves a stack to the key in the environment.
-pub async fn client(flags: &ApiFlags, stack: Option<&Stack>, registering: bool) -> Result<Whasp> {
+pub async fn client(flags: &Flags<Api>, stack: Option<&Stack>, registering: bool) -> Result<Whasp> {
     let mut stacks = BTreeMap::new();
     if let Some(stack) = stack {
         stacks = stack.credentials.settings().await?;
@@ -25,9 +25,7 @@ pub async fn client(flags: &ApiFlags, stack: Option<&Stack>, registering: bool) 
         stacks.remove("WHASP_API_KEY");
     }
     let lookup = |name: &str| {
-        args::flag(flags, name)
-            .or_else(|| stacks.get(name).cloned())
-            .or_else(|| Source::ENVIRONMENT.get(name))
+        flags.flag(name).or_else(|| stacks.get(name).cloned()).or_else(|| Source::ENVIRONMENT.get(name))
     };
     let source = Source(&lookup);
     for name in ["WHASP_API_URL", "WHASP_API_KEY"] {
@@ -37,11 +35,11 @@ pub async fn client(flags: &ApiFlags, stack: Option<&Stack>, registering: bool) 
 }
 
 /// Gives the stack the API key that has just worked, and any other credential that it lacks.
-pub async fn share(flags: &ApiFlags, stack: &Stack) -> Result<()> {
+pub async fn share(flags: &Flags<Api>, stack: &Stack) -> Result<()> {
     let mut stored = stack.credentials.settings().await?;
     let mut added = Vec::new();
     for name in ["WHASP_API_KEY", "AGENT_TOKEN", "LLM_API_KEY"] {
-        if let Some(value) = args::settings(flags, |source| source.get(name))
+        if let Some(value) = flags.get(name)
             && stored.get(name).is_none_or(|old| name == "WHASP_API_KEY" && *old != value)
         {
             stored.insert(name.into(), value);

@@ -10,10 +10,11 @@ use anyhow::{Context, Result};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use whasp_inbox_api::Whasp;
-use whasp_inbox_core::signature::Keys;
+use whasp_inbox_core::backend::Keys;
 
-use crate::args::{ApiFlags, Common, SecretFlag, webhook_url};
 use crate::backend::Backend;
+use crate::flags::{Api, Flags, SECRET, Secret};
+use crate::target::{Common, webhook_url};
 use crate::{file_secret, output};
 
 #[derive(clap::Args)]
@@ -21,9 +22,9 @@ pub struct Args {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    secret: SecretFlag,
+    secret: Flags<Secret>,
     #[command(flatten)]
-    api: ApiFlags,
+    api: Flags<Api>,
 }
 
 #[derive(clap::Subcommand)]
@@ -54,7 +55,7 @@ enum Action {
 }
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
-    let setting = args.secret.setting();
+    let setting = args.secret.get(SECRET);
     let setting = setting.as_deref();
     match args.action {
         Action::Register { url, yes } => register(url, yes, &args.api, setting, common).await,
@@ -67,7 +68,7 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
 }
 
 /// The client for a call that stores nothing.
-async fn without_file(api: &ApiFlags, common: &Common) -> Result<Whasp> {
+async fn without_file(api: &Flags<Api>, common: &Common) -> Result<Whasp> {
     match common.stack {
         Some(_) => credentials::client(api, Backend::open(common).await?.stack(), false).await,
         None => credentials::client(api, None, false).await,
@@ -77,7 +78,7 @@ async fn without_file(api: &ApiFlags, common: &Common) -> Result<Whasp> {
 async fn register(
     url: Option<String>,
     yes: bool,
-    api: &ApiFlags,
+    api: &Flags<Api>,
     setting: Option<&str>,
     common: &Common,
 ) -> Result<()> {
@@ -112,7 +113,7 @@ async fn warn_if_unused(backend: &Backend, common: &Common) -> Result<()> {
     Ok(())
 }
 
-async fn rotate(api: &ApiFlags, setting: Option<&str>, common: &Common) -> Result<()> {
+async fn rotate(api: &Flags<Api>, setting: Option<&str>, common: &Common) -> Result<()> {
     let backend = Backend::open(common).await?;
     let whasp = credentials::client(api, backend.stack(), false).await?;
     warn_if_unused(&backend, common).await?;

@@ -42,7 +42,7 @@ pub async fn obtain(
             path.display()
         ),
         None => bail!(
-            "{problem:#}. No file could be written either; mend that, and run `whasp-inbox webhook rotate`"
+            "{problem:#}. No file could be written either; fix that, and run `whasp-inbox webhook rotate`"
         ),
     }
 }

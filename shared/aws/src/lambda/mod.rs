@@ -12,16 +12,12 @@ use lambda_http::{Body, Request, Response};
 use lambda_runtime::{LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::time::timeout;
-use whasp_inbox_core::cached::Cached;
-use whasp_inbox_core::ids::Lane;
-use whasp_inbox_core::ingress::{self, Ingress, Route};
-use whasp_inbox_core::log::{self, Format};
-use whasp_inbox_core::ports::Sender;
-use whasp_inbox_core::settings::Source;
-use whasp_inbox_core::ticket::Received;
-use whasp_inbox_core::time::{SystemClock, Time};
-use whasp_inbox_core::worker::Worker;
-use whasp_inbox_core::{Failure, Handler, Inbox, Settings};
+use whasp_inbox_core::backend::{
+    GroupId, Inbox, Ingress, LogFormat, Monitor, Received, Route, Sender, SystemClock, Worker, health,
+    init_log, route,
+};
+use whasp_inbox_core::settings::{Cached, Source};
+use whasp_inbox_core::{Failure, Handler, Settings, Time};
 
 use self::config::Config;
 use crate::{Secret, SqsQueue, Table};
@@ -38,7 +34,7 @@ const WARM_UP: Duration = Duration::from_secs(1);
 /// A function that has read its environment.
 ///
 /// ```no_run
-/// # use whasp_inbox_core::{Failure, Reply, Turn, ports::Sender};
+/// # use whasp_inbox_core::{Failure, Reply, Turn, backend::Sender};
 /// # async fn run(sender: impl Sender + 'static) -> Result<(), whasp_inbox_aws::Error> {
 /// let bot = async |turn: Turn| Ok::<_, Failure>(Reply::text(turn.text));
 /// whasp_inbox_aws::Lambda::start()?.run_worker(bot, sender).await
@@ -53,7 +49,7 @@ pub struct Lambda {
 impl Lambda {
     /// Sets up logging and the clients.
     pub fn start() -> Result<Self, Error> {
-        log::init(Format::Json { stack: ENV.get("STACK_NAME").unwrap_or_else(|| "local".into()) });
+        init_log(LogFormat::Json { stack: ENV.get("STACK_NAME").unwrap_or_else(|| "local".into()) });
         let config = Config::from_environment()?;
         let table = Table::new(&config.for_service("dynamodb"), ENV.require("TABLE_NAME")?);
         let queue = SqsQueue::new(&config.for_service("sqs"), ENV.require("QUEUE_URL")?);
@@ -98,7 +94,7 @@ impl Lambda {
                 async move { secret.keys().await }
             })
         };
-        let ingress = Arc::new(Ingress { inbox: self.inbox, keys });
+        let ingress = Arc::new(Ingress { inbox: self.inbox, keys, checks_erasures: false });
         lambda_http::runtime(service_fn(move |request| answer(ingress.clone(), request))).run().await
     }
 
@@ -112,6 +108,7 @@ impl Lambda {
         }
         self.warm_up(&["dynamodb"]).await;
         let settings = Settings::read(&ENV)?;
+        settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let worker = &Worker::new(self.inbox, Arc::new(handler), Arc::new(sender), settings.timing);
         let queue = &self.queue;
         lambda_runtime::run(service_fn(|event: LambdaEvent<SqsEvent>| async move {
@@ -131,9 +128,10 @@ impl Lambda {
         self,
         failed_deliveries: impl AsyncFn() -> Result<Option<usize>, Failure>,
     ) -> Result<(), Error> {
+        let monitor = Monitor { inbox: self.inbox, timing: Settings::read(&ENV)?.timing };
         lambda_runtime::run(service_fn(|_: LambdaEvent<IgnoredAny>| async {
             // As text, since the fault's source may quote a chat.
-            self.inbox.monitor(failed_deliveries()).await.map_err(|fault| fault.to_string())
+            monitor.run(failed_deliveries()).await.map_err(|fault| fault.to_string())
         }))
         .await
     }
@@ -141,9 +139,9 @@ impl Lambda {
 
 async fn answer(ingress: Arc<Ingress>, request: Request) -> Result<Response<String>, Infallible> {
     let (head, body) = request.into_parts();
-    match ingress::route(&head.method, head.uri.path(), &head.headers) {
+    match route(&head.method, head.uri.path(), &head.headers) {
         Route::Delivery => {}
-        Route::Health => return Ok(ingress::health(Ok(()))),
+        Route::Health => return Ok(health(Ok(()))),
         Route::Other(answer) => return Ok(answer),
     }
     let body = match body {
@@ -157,7 +155,7 @@ async fn answer(ingress: Arc<Ingress>, request: Request) -> Result<Response<Stri
 fn received(mut message: SqsMessage) -> Received {
     Received {
         body: message.body.unwrap_or_default(),
-        lane: Lane::from_stored(message.attributes.remove("MessageGroupId").unwrap_or_default()),
+        group: GroupId::from_stored(message.attributes.remove("MessageGroupId").unwrap_or_default()),
         message_id: message.message_id.unwrap_or_default(),
         receipt: message.receipt_handle.unwrap_or_default(),
     }

@@ -4,9 +4,8 @@ use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use aws_sdk_dynamodb::types::Select;
 use futures_util::future::try_join_all;
-use whasp_inbox_core::ports::{Count, Fault, Filter, Listed, PartKey};
-use whasp_inbox_core::record::Status;
-use whasp_inbox_core::time::Time;
+use whasp_inbox_core::Time;
+use whasp_inbox_core::backend::{ChunkKey, Count, Fault, Filter, Listed, Status};
 
 use super::Table;
 use super::item::{self, Item};
@@ -33,7 +32,7 @@ impl Table {
         let mut low = item::instant(filter.since.unwrap_or_default());
         let mut high = item::instant(filter.until.unwrap_or(Time(i64::MAX)));
         let after = filter.after.as_ref();
-        match after.map(|after| item::arrival(&after.id, after.received_at)) {
+        match after.map(|after| item::arrival(after.id.as_str(), after.received_at)) {
             Some(after) if filter.newest_first => high = high.min(after),
             Some(after) => low = low.max(after),
             None => {}
@@ -46,7 +45,7 @@ impl Table {
             None => (Status::ALL
                 .into_iter()
                 .filter(|status| filter.status.is_none_or(|wanted| wanted == *status)))
-            .flat_map(item::shards)
+            .flat_map(|status| item::shards(status.as_str()))
             .map(|shard| self.range("shard", shard, &low, &high))
             .collect(),
         };
@@ -56,14 +55,21 @@ impl Table {
             .into_iter()
             .map(|range| items(range.scan_index_forward(!filter.newest_first).limit(wanted as i32), wanted));
         let mut entries: Vec<_> =
-            try_join_all(queries).await?.iter().flatten().map(item::to_listed).collect::<Result<_, _>>()?;
+            try_join_all(queries).await?.iter_mut().flatten().map(item::to_listed).collect();
         entries.retain(|entry| Some(entry) != after);
-        Ok(filter.merge(entries, limit, |entry| item::arrival(&entry.id, entry.received_at)))
+        Ok(filter.merge(entries, limit, |entry| item::arrival(entry.id.as_str(), entry.received_at)))
     }
 
-    pub(super) async fn list_part_keys(&self, before: Time) -> Result<Vec<PartKey>, Fault> {
-        let range = self.range("shard", item::PARTS_SHARD.into(), "0", &item::instant(Time(before.0 - 1)));
-        items(range, usize::MAX).await?.iter().map(item::to_part_key).collect()
+    pub(super) async fn list_chunk_keys(&self, before: Time) -> Result<Vec<ChunkKey>, Fault> {
+        let range = self.range("shard", item::CHUNKS_SHARD.into(), "0", &item::instant(Time(before.0 - 1)));
+        Ok(items(range, usize::MAX).await?.into_iter().filter_map(item::to_chunk_key).collect())
+    }
+
+    pub(super) async fn list_flagged(&self, flag: &str, limit: usize) -> Result<Vec<String>, Fault> {
+        let query =
+            |shard| items(self.range("shard", shard, "0", "1").set_limit(limit.try_into().ok()), limit);
+        let found = try_join_all(item::shards(flag).map(query)).await?;
+        Ok(found.into_iter().flatten().map(item::to_key).take(limit).collect())
     }
 
     pub(super) async fn count_records(&self, status: Status) -> Result<Count, Fault> {
@@ -83,7 +89,7 @@ impl Table {
             }
             Ok::<_, Fault>(count)
         };
-        let counts = try_join_all(item::shards(status).map(count)).await?;
+        let counts = try_join_all(item::shards(status.as_str()).map(count)).await?;
         Ok(Count {
             records: counts.iter().map(|count| count.records).sum(),
             more: counts.iter().any(|count| count.more),

@@ -1,42 +1,69 @@
-//! The table's three kinds of item: records, parts of large bodies, and chats' recent events.
+//! The table's three kinds of item: events, documents, and the chunks of large bodies.
 
 use std::collections::HashMap;
-use std::str::FromStr;
 
-use aws_sdk_dynamodb::primitives::Blob;
-use aws_sdk_dynamodb::types::AttributeValue::{self, B, N, S};
+use aws_sdk_dynamodb::types::AttributeValue::{self, S};
 use bytes::Bytes;
-use whasp_inbox_core::FORMAT;
-use whasp_inbox_core::ids::{EventId, Lane, digest};
-use whasp_inbox_core::ports::{Fault, Listed, PartKey, Recent};
-use whasp_inbox_core::record::{Detail, Record, Stamp, Status};
-use whasp_inbox_core::time::Time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use whasp_inbox_core::backend::{
+    ChunkKey, Document, FORMAT, Fault, GroupId, Listed, Row, Status, Version, digest,
+};
+use whasp_inbox_core::{EventId, Time};
 
 pub(super) type Item = HashMap<String, AttributeValue>;
 
-/// An index partition takes 1,000 writes a second, so each status is spread over several.
+/// An index partition takes 1,000 writes a second, so each status or flag is spread over several.
 /// Changing this changes the stored format.
 const SHARDS: u32 = 8;
-/// Where the status index keeps the parts.
-pub(super) const PARTS_SHARD: &str = "part";
+/// Where the status index keeps the chunks.
+pub(super) const CHUNKS_SHARD: &str = "part";
 
-const DAMAGED: Fault = Fault::Damaged("an item in the table");
-
-pub(super) fn record_key(id: &EventId) -> AttributeValue {
-    S(format!("event#{id}"))
+/// Every attribute that an item can have.
+#[derive(Default, Serialize)]
+struct Attributes<'a> {
+    pk: String,
+    format: u32,
+    stamp: Option<i64>,
+    shard: Option<String>,
+    arrival: Option<String>,
+    r#type: Option<&'a str>,
+    chat: Option<&'a str>,
+    /// In seconds, as TTL wants it.
+    expires_at: Option<i64>,
+    detail: Option<&'a str>,
+    body: Option<Bytes>,
 }
 
-pub(super) fn recent_key(chat: &Lane) -> AttributeValue {
-    S(format!("chat#{}", chat.as_str()))
+impl From<Attributes<'_>> for Item {
+    fn from(attributes: Attributes<'_>) -> Self {
+        let mut item: Self = serde_dynamo::to_item(attributes).expect("attributes are plain data");
+        // An index refuses a key that is null.
+        item.retain(|_, value| !value.is_null());
+        item
+    }
 }
 
-/// Each part has a partition of its own, since one body alone can be 4,096 write units.
-pub(super) fn part_key(key: &PartKey) -> AttributeValue {
-    S(format!("part#{}#{}#{}", key.index, key.digest, key.id))
+/// Takes an attribute out of an item. One that damage has given another type reads as absent.
+fn take<T: DeserializeOwned>(item: &mut Item, name: &str) -> Option<T> {
+    serde_dynamo::from_attribute_value(item.remove(name)?).ok()
 }
 
-pub(super) fn shards(status: Status) -> impl Iterator<Item = String> {
-    (0..SHARDS).map(move |shard| format!("{status}#{shard}"))
+pub(super) fn key(pk: String) -> Item {
+    Item::from([("pk".into(), S(pk))])
+}
+
+pub(super) fn event_key(id: &EventId) -> String {
+    format!("event#{id}")
+}
+
+/// Each chunk has a partition of its own, since one body alone can be 4,096 write units.
+pub(super) fn chunk_key(key: &ChunkKey) -> String {
+    format!("part#{}#{}#{}", key.index, key.digest, key.id)
+}
+
+pub(super) fn shards(name: &str) -> impl Iterator<Item = String> {
+    (0..SHARDS).map(move |shard| format!("{name}#{shard}"))
 }
 
 /// The start of every [`arrival`] at this time.
@@ -45,118 +72,123 @@ pub(super) fn instant(at: Time) -> String {
 }
 
 /// The indexes' sort key: the time, and enough of the id to order equal times.
-pub(super) fn arrival(id: &EventId, at: Time) -> String {
-    instant(at) + &digest(id.as_str())[..8]
+pub(super) fn arrival(id: &str, at: Time) -> String {
+    instant(at) + &digest(id)[..8]
 }
 
-fn item<const COUNT: usize>(
-    key: AttributeValue,
-    attributes: [(&str, Option<AttributeValue>); COUNT],
-) -> Item {
-    let given = attributes.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    [("pk", key), ("format", N(FORMAT.to_string()))]
-        .into_iter()
-        .chain(given)
-        .map(|(name, value)| (name.into(), value))
-        .collect()
+fn shard(name: &str, arrival: &str) -> String {
+    format!("{name}#{}", u32::from_str_radix(&arrival[16..], 16).expect("a digest is hex") % SHARDS)
 }
 
-fn ttl(at: Time) -> AttributeValue {
-    N(at.seconds().to_string())
-}
-
-pub(super) fn from_record(record: &Record) -> Item {
-    let arrival = arrival(&record.id, record.received_at);
-    let shard = u32::from_str_radix(&arrival[16..], 16).expect("a digest is hex") % SHARDS;
-    item(
-        record_key(&record.id),
-        [
-            ("stamp", Some(N(record.stamp.0.to_string()))),
-            ("shard", Some(S(format!("{}#{shard}", record.status)))),
-            ("arrival", Some(S(arrival))),
-            ("type", Some(S(record.kind.clone()))),
-            ("chat", record.chat.as_ref().map(|chat| S(chat.as_str().into()))),
-            ("expires_at", record.expires_at.map(ttl)),
-            ("detail", Some(S(record.detail.encode()))),
-            ("body", Some(B(Blob::new(record.body.to_vec())))),
-        ],
-    )
-}
-
-pub(super) fn from_recent(recent: &Recent) -> Item {
-    let events = serde_json::to_string(&recent.events).expect("ids are plain data");
-    item(
-        recent_key(&recent.chat),
-        [("events", Some(S(events))), ("expires_at", Some(ttl(recent.expires_at)))],
-    )
-}
-
-pub(super) fn from_part(key: &PartKey, bytes: &[u8], written_at: Time) -> Item {
-    let (shard, arrival) = (S(PARTS_SHARD.into()), S(instant(written_at)));
-    item(
-        part_key(key),
-        [("shard", Some(shard)), ("arrival", Some(arrival)), ("body", Some(B(Blob::new(bytes))))],
-    )
-}
-
-fn text<'a>(item: &'a Item, name: &str) -> Result<&'a str, Fault> {
-    match item.get(name) {
-        Some(S(text) | N(text)) => Ok(text),
-        _ => Err(DAMAGED),
-    }
-}
-
-fn parse<T: FromStr>(text: Option<&str>) -> Result<T, Fault> {
-    text.and_then(|text| text.parse().ok()).ok_or(DAMAGED)
-}
-
-fn check_format(item: &Item) -> Result<(), Fault> {
-    Fault::check_format("an item in the table", parse(text(item, "format").ok())?)
-}
-
-pub(super) fn to_listed(item: &Item) -> Result<Listed, Fault> {
-    Ok(Listed {
-        id: EventId::new(text(item, "pk")?.strip_prefix("event#").ok_or(DAMAGED)?),
-        kind: text(item, "type")?.into(),
-        received_at: Time(parse(text(item, "arrival")?.get(..16))?),
+pub(super) fn from_row(row: &Row) -> Item {
+    let arrival = arrival(row.id.as_str(), row.received_at);
+    Item::from(Attributes {
+        pk: event_key(&row.id),
+        format: row.format(),
+        stamp: Some(row.version.0),
+        shard: Some(shard(row.status.as_str(), &arrival)),
+        arrival: Some(arrival),
+        r#type: Some(&row.kind),
+        chat: row.chat.as_ref().map(GroupId::as_str),
+        expires_at: row.expires_at.map(Time::seconds),
+        detail: Some(&row.detail),
+        body: Some(row.body.clone()),
     })
 }
 
-pub(super) fn to_record(item: Item) -> Result<Record, Fault> {
-    check_format(&item)?;
-    let Listed { id, kind, received_at } = to_listed(&item)?;
-    let expires_at = text(&item, "expires_at").ok().map(|seconds| parse::<i64>(Some(seconds))).transpose()?;
-    Ok(Record {
+pub(super) fn from_document(document: &Document) -> Item {
+    let arrival = document.flag.as_ref().map(|_| arrival(&document.key, Time(0)));
+    Item::from(Attributes {
+        pk: document.key.clone(),
+        format: FORMAT,
+        stamp: Some(document.version.0),
+        shard: document.flag.as_ref().zip(arrival.as_ref()).map(|(flag, arrival)| shard(flag, arrival)),
+        arrival,
+        expires_at: document.expires_at.map(Time::seconds),
+        detail: Some(&document.detail),
+        ..Attributes::default()
+    })
+}
+
+/// Chunks are as they were in the first format.
+pub(super) fn from_chunk(key: &ChunkKey, bytes: Bytes, written_at: Time) -> Item {
+    let (shard, arrival) = (Some(CHUNKS_SHARD.into()), Some(instant(written_at)));
+    Item::from(Attributes {
+        pk: chunk_key(key),
+        format: 1,
+        shard,
+        arrival,
+        body: Some(bytes),
+        ..Attributes::default()
+    })
+}
+
+fn check_format(item: &mut Item) -> Result<(), Fault> {
+    Fault::check_format("an item in the table", take(item, "format").unwrap_or(FORMAT))
+}
+
+pub(super) fn to_key(mut item: Item) -> String {
+    take(&mut item, "pk").unwrap_or_default()
+}
+
+/// What the indexes have of an event.
+pub(super) fn to_listed(item: &mut Item) -> Listed {
+    let (pk, arrival) = (take::<String>(item, "pk").unwrap_or_default(), take::<String>(item, "arrival"));
+    Listed {
+        id: EventId::new(pk.strip_prefix("event#").unwrap_or(&pk)),
+        kind: take(item, "type").unwrap_or_default(),
+        received_at: Time(arrival.and_then(|arrival| arrival.get(..16)?.parse().ok()).unwrap_or_default()),
+    }
+}
+
+/// The name in a shard: a status or a flag.
+fn shard_name(item: &mut Item) -> Option<String> {
+    Some(take::<String>(item, "shard")?.split('#').next()?.into())
+}
+
+fn expires_at(item: &mut Item) -> Option<Time> {
+    take(item, "expires_at").map(|seconds: i64| Time(seconds.saturating_mul(1_000_000)))
+}
+
+pub(super) fn to_row(mut item: Item) -> Result<Row, Fault> {
+    check_format(&mut item)?;
+    let Listed { id, kind, received_at } = to_listed(&mut item);
+    let status = shard_name(&mut item).and_then(|name| name.parse().ok());
+    let detail: String = take(&mut item, "detail").unwrap_or_default();
+    Ok(Row {
         id,
-        stamp: Stamp(parse(text(&item, "stamp").ok())?),
-        status: parse(text(&item, "shard")?.split('#').next())?,
+        version: Version(take(&mut item, "stamp").unwrap_or_default()),
+        // With no status it is in no listing. As pending and damaged, its ticket makes it dead.
+        status: status.unwrap_or(Status::Pending),
+        detail: if status.is_some() { detail } else { format!("no status: {detail}") },
         kind,
-        chat: text(&item, "chat").ok().map(|chat| Lane::from_stored(chat.into())),
+        chat: take(&mut item, "chat").map(GroupId::from_stored),
         received_at,
-        expires_at: expires_at.map(|seconds| Time(seconds.saturating_mul(1_000_000))),
-        detail: Detail::decode(text(&item, "detail")?)?,
-        body: to_body(item)?,
+        expires_at: expires_at(&mut item),
+        body: take(&mut item, "body").unwrap_or_default(),
     })
 }
 
-pub(super) fn to_recent(item: Item) -> Result<Vec<EventId>, Fault> {
-    check_format(&item)?;
-    serde_json::from_str(text(&item, "events")?).map_err(|_| DAMAGED)
+pub(super) fn to_document(mut item: Item) -> Result<Document, Fault> {
+    check_format(&mut item)?;
+    Ok(Document {
+        version: Version(take(&mut item, "stamp").unwrap_or_default()),
+        expires_at: expires_at(&mut item),
+        flag: shard_name(&mut item),
+        detail: take(&mut item, "detail").unwrap_or_default(),
+        key: to_key(item),
+    })
 }
 
-pub(super) fn to_body(mut item: Item) -> Result<Bytes, Fault> {
-    check_format(&item)?;
-    match item.remove("body") {
-        Some(B(bytes)) => Ok(bytes.into_inner().into()),
-        _ => Err(DAMAGED),
-    }
+pub(super) fn to_chunk(mut item: Item) -> Result<Option<Bytes>, Fault> {
+    check_format(&mut item).map(|()| take(&mut item, "body"))
 }
 
-pub(super) fn to_part_key(item: &Item) -> Result<PartKey, Fault> {
-    match text(item, "pk")?.splitn(4, '#').collect::<Vec<_>>()[..] {
+pub(super) fn to_chunk_key(item: Item) -> Option<ChunkKey> {
+    match to_key(item).splitn(4, '#').collect::<Vec<_>>()[..] {
         ["part", index, digest, id] => {
-            Ok(PartKey { id: EventId::new(id), digest: digest.into(), index: parse(Some(index))? })
+            Some(ChunkKey { id: EventId::new(id), digest: digest.into(), index: index.parse().ok()? })
         }
-        _ => Err(DAMAGED),
+        _ => None,
     }
 }

@@ -70,12 +70,12 @@ impl<'a, const N: usize> Visitor<'a> for Fields<N> {
 /// `json` with each escape that is half a surrogate pair replaced by U+FFFD.
 ///
 /// JavaScript writes these when it cuts a text inside an emoji, and Rust strings cannot hold them.
-pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+pub fn repair_surrogates(json: &str) -> Cow<'_, str> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix("\\u")?;
         u16::from_str_radix(digits, 16).ok()
     };
-    let mut mended = Cow::Borrowed(json);
+    let mut repaired = Cow::Borrowed(json);
     let mut next = 0;
     for (at, _) in json.match_indices('\\') {
         if at < next {
@@ -84,11 +84,11 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
         next = match (unit_at(at), unit_at(at + 6)) {
             (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 12,
             (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+                repaired.to_mut().replace_range(at..at + 6, "\\ufffd");
                 at + 6
             }
             _ => at + 2,
         };
     }
-    mended
+    repaired
 }

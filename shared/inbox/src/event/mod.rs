@@ -9,8 +9,10 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use self::json::Json;
-pub use self::json::mend_surrogates;
-pub use self::payload::{MESSAGE_RECEIVED, Message, Number, Payload, Reaction, TYPES};
+pub use self::json::repair_surrogates;
+pub use self::payload::{
+    MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, Message, Number, Payload, Reaction, TYPES,
+};
 use crate::time::Time;
 
 /// One event. It serializes as the JSON that whasp sent.
@@ -44,8 +46,8 @@ impl Event {
     pub fn parse(body: &[u8]) -> Result<Self, Unreadable> {
         let mut text = String::from_utf8_lossy(body).into_owned();
         text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-        if let Cow::Owned(mended) = mend_surrogates(&text) {
-            text = mended;
+        if let Cow::Owned(repaired) = repair_surrogates(&text) {
+            text = repaired;
         }
         let json = RawValue::from_string(text).map_err(Unreadable::NotJson)?;
         let [kind, created_at, data] = Json(Some(&json)).fields(["type", "created_at", "data"]);

@@ -6,11 +6,15 @@ use crate::time::Time;
 /// The type of event that a customer's message arrives as, and the only one that is answered.
 pub const MESSAGE_RECEIVED: &str = "message.received";
 
+/// whasp's reports on what was sent to a customer, by the bot or by anyone else.
+pub const MESSAGE_SENT: &str = "message.sent";
+pub const MESSAGE_FAILED: &str = "message.failed";
+
 /// Every type that whasp is known to send.
 pub const TYPES: [&str; 8] = [
     MESSAGE_RECEIVED,
-    "message.sent",
-    "message.failed",
+    MESSAGE_SENT,
+    MESSAGE_FAILED,
     "reaction.received",
     "number.ready",
     "number.status_changed",
@@ -99,8 +103,8 @@ impl Payload {
         };
         let payload = match kind {
             MESSAGE_RECEIVED => Self::MessageReceived(message()),
-            "message.sent" => Self::MessageSent(message()),
-            "message.failed" => Self::MessageFailed(message()),
+            MESSAGE_SENT => Self::MessageSent(message()),
+            MESSAGE_FAILED => Self::MessageFailed(message()),
             "reaction.received" => {
                 Self::ReactionReceived(Reaction { message_id: message_id.name(), emoji: emoji.text() })
             }

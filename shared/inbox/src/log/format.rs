@@ -1,4 +1,6 @@
 //! One line per log event: words for a terminal, or JSON with CloudWatch's embedded metrics.
+//!
+//! tracing's own JSON layer cannot write the nested `_aws` object that those need.
 
 use std::fmt::{self, Write as _};
 
@@ -13,7 +15,7 @@ use crate::time::{Clock, SystemClock, Time};
 
 /// How lines are written.
 #[derive(Clone, Debug)]
-pub enum Format {
+pub enum LogFormat {
     /// For people.
     Text,
     /// JSON, whose metrics CloudWatch files under `WhaspInbox` with one dimension.
@@ -50,13 +52,11 @@ impl Visit for Fields {
     }
 }
 
-fn is_metric(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_uppercase())
-}
+const METRIC: &str = "metric.";
 
 fn text(line: &mut String, now: Time, level: Level, fields: &Fields) -> fmt::Result {
     write!(line, "{now} {:5}", level.as_str())?;
-    for (name, value) in fields.0.iter().filter(|(name, _)| !is_metric(name)) {
+    for (name, value) in fields.0.iter().filter(|(name, _)| !name.starts_with(METRIC)) {
         match (*name, value) {
             ("message", Value::String(text)) => write!(line, " {text:7}")?,
             ("event_id", Value::String(id)) => write!(line, " {id}")?,
@@ -71,8 +71,9 @@ fn json(line: &mut String, now: Time, level: Level, fields: &Fields, stack: &str
     write!(line, r#"{{"timestamp":"{now}","level":"{level}""#)?;
     let mut metrics = Vec::new();
     for (name, value) in &fields.0 {
-        write!(line, ",{}:{value}", json!(name))?;
-        if is_metric(name) && value.is_number() {
+        let metric = name.strip_prefix(METRIC);
+        write!(line, ",{}:{value}", json!(metric.unwrap_or(name)))?;
+        if let Some(name) = metric {
             let unit = ["Milliseconds", "Seconds"].into_iter().find(|unit| name.ends_with(unit));
             metrics.push(format!(r#"{{"Name":{},"Unit":"{}"}}"#, json!(name), unit.unwrap_or("Count")));
         }
@@ -86,7 +87,7 @@ fn json(line: &mut String, now: Time, level: Level, fields: &Fields, stack: &str
 }
 
 pub(super) struct Lines<W> {
-    pub format: Format,
+    pub format: LogFormat,
     pub write: W,
 }
 
@@ -100,8 +101,8 @@ impl<S: Subscriber, W: Fn(String) + 'static> Layer<S> for Lines<W> {
         let (mut line, now, level) =
             (String::with_capacity(384), SystemClock.now(), *event.metadata().level());
         let _ = match &self.format {
-            Format::Text => text(&mut line, now, level, &fields),
-            Format::Json { stack } => json(&mut line, now, level, &fields, stack),
+            LogFormat::Text => text(&mut line, now, level, &fields),
+            LogFormat::Json { stack } => json(&mut line, now, level, &fields, stack),
         };
         (self.write)([&printable(&line), "\n"].concat());
     }

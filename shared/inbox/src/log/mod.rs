@@ -1,22 +1,21 @@
 //! Logs and metrics. Neither ever holds a customer's text, a phone number or a secret.
 //!
-//! A field whose name starts with a capital is also a metric.
+//! A field named `metric.Name` is also the metric `Name`.
 
 mod format;
 
 use std::io::Write;
-use std::time::Duration;
 
 use tracing::{Level, error, info, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-pub use self::format::Format;
 use self::format::Lines;
-use crate::event::Payload;
-use crate::handler::Turn;
+pub use self::format::LogFormat;
+use crate::event::{Event, MESSAGE_FAILED, Payload};
 use crate::ids::EventId;
-use crate::stored_turn::StoredTurn;
+use crate::model::Record;
+use crate::rules::{Note, State};
 use crate::time::Time;
 
 tokio::task_local! {
@@ -24,13 +23,13 @@ tokio::task_local! {
 }
 
 /// Sends logs to standard output, and keeps the messages of panics out of them.
-pub fn init(format: Format) {
+pub fn init_log(format: LogFormat) {
     // A closed log must not stop deliveries.
-    init_with(format, |line| _ = std::io::stdout().write_all(line.as_bytes()));
+    init_log_with(format, |line| _ = std::io::stdout().write_all(line.as_bytes()));
 }
 
-/// [`init`], with each line given to `write`.
-pub fn init_with(format: Format, write: impl Fn(String) + Send + Sync + 'static) {
+/// [`init_log`], with each line given to `write`.
+pub fn init_log_with(format: LogFormat, write: impl Fn(String) + Send + Sync + 'static) {
     // These log requests, URLs and payloads when something goes wrong.
     let silenced = ["aws_", "hyper", "lambda_", "reqwest", "rustls"].map(|target| (target, LevelFilter::OFF));
     let targets = Targets::new().with_default(Level::INFO).with_targets(silenced);
@@ -48,37 +47,70 @@ pub(crate) fn about<F: Future>(id: EventId, work: F) -> impl Future<Output = F::
     EVENT_ID.scope(id, work)
 }
 
+/// Logs what the rules have noted. `state` is from before their changes.
+pub(crate) fn note(note: &Note, state: &State, now: Time) {
+    let event_id = state.id.as_str();
+    match note {
+        Note::Seen => state.event().into_iter().for_each(notice),
+        Note::NoRecord => warn!(event_id, "no record for this ticket"),
+        Note::Skipped => info!(event_id, "done"),
+        Note::Damaged(id) => error!(event_id = id.as_str(), cause = "damaged", metric.DeadTurns = 1, "dead"),
+        Note::Replayed(id) => info!(event_id = id.as_str(), "replayed"),
+        Note::ReplyDropped(id) => {
+            warn!(event_id = id.as_str(), "reply dropped: only a customer's message is answered")
+        }
+        Note::PartSent(id, index) => info!(event_id = id.as_str(), part = index + 1, "reply sent"),
+        Note::Undelivered(id) => {
+            warn!(event_id = id.as_str(), outcome = "undelivered", "its reply failed to arrive")
+        }
+        Note::Failed { turn, attempt, cause, wait } => {
+            warn!(
+                event_id = turn.as_str(),
+                attempt,
+                cause,
+                retry_in = format_args!("{wait:.1?}"),
+                metric.Retries = 1,
+                "failed"
+            );
+        }
+        Note::Dead { events, attempt, cause } => {
+            let turn = events[0].as_str();
+            error!(event_id = turn, attempt, cause, metric.DeadTurns = 1, "dead");
+            events[1..].iter().for_each(|id| error!(event_id = id.as_str(), turn, "dead"));
+        }
+        Note::Done { events, attempt, outcome } => {
+            let (turn, first) = (events[0].as_str(), state.events.get(&events[0]));
+            let latency = first.map(|record| now.since(record.received_at).as_millis() as u64);
+            info!(
+                event_id = turn,
+                attempt,
+                outcome,
+                metric.TurnsDone = 1,
+                metric.TurnMilliseconds = latency,
+                "done"
+            );
+            if *outcome == Some("unrecognized") {
+                warn!(event_id = turn, "the agent's answer has no `reply`, so nothing was sent");
+            }
+            events[1..].iter().for_each(|id| info!(event_id = id.as_str(), turn, "done"));
+        }
+    }
+}
+
 /// Reports the events that an operator must hear of, whatever the handler does with them.
-pub(crate) fn notices(turn: &Turn) {
-    let event_id = turn.id.as_str();
-    match &turn.events[0].payload {
-        Payload::MessageFailed(_) => warn!(event_id, "whasp could not send a message"),
-        Payload::NumberReplaced { .. } => warn!(event_id, "whasp replaced a number"),
-        Payload::NumberStatusChanged(number) if number.health.as_deref() == Some("critical") => {
-            error!(event_id, NumberCritical = 1, "a number's health is critical");
+fn notice(record: &Record) {
+    let event_id = record.id.as_str();
+    match record.kind.as_str() {
+        MESSAGE_FAILED => warn!(event_id, "whasp could not send a message"),
+        "number.replaced" => warn!(event_id, "whasp replaced a number"),
+        "number.status_changed" => {
+            if let Ok(Event { payload: Payload::NumberStatusChanged(number), .. }) =
+                Event::parse(&record.body)
+                && number.health.as_deref() == Some("critical")
+            {
+                error!(event_id, metric.NumberCritical = 1, "a number's health is critical");
+            }
         }
         _ => {}
-    }
-}
-
-pub(crate) fn finished(turn: &StoredTurn, now: Time) {
-    let event_id = turn.leader.id.as_str();
-    let latency = now.since(turn.leader.received_at).as_millis() as u64;
-    let (attempt, replies) = (turn.attempts(), turn.reply().len());
-    info!(event_id, attempt, replies, TurnsDone = 1, TurnMilliseconds = latency, "done");
-    for member in &turn.members {
-        info!(event_id = member.id.as_str(), turn = event_id, "done");
-    }
-}
-
-pub(crate) fn failed(turn: &StoredTurn, cause: &str, wait: Option<Duration>) {
-    let (event_id, attempt) = (turn.leader.id.as_str(), turn.attempts());
-    if let Some(wait) = wait {
-        warn!(event_id, attempt, cause, retry_in = ?wait, Retries = 1, "failed");
-        return;
-    }
-    error!(event_id, attempt, cause, DeadTurns = 1, "dead");
-    for member in &turn.members {
-        error!(event_id = member.id.as_str(), turn = event_id, "dead");
     }
 }

@@ -4,12 +4,14 @@ mod markup;
 mod split;
 
 pub use self::split::{MAX_PART_UNITS, split};
-use crate::handler::Failure;
-use crate::ids::{EventId, digest, is_plain};
+use crate::failure::Failure;
+use crate::ids::{digest, is_plain};
+use crate::model::StoredTurn;
+use crate::stored::format1;
 
 /// The most messages in one reply.
 pub const MAX_PARTS: usize = 32;
-/// The largest reply, as JSON. It shares a 400 KB DynamoDB item with the event and the errors.
+/// The largest reply, as JSON. It shares a 400 KB DynamoDB item with the rest of its turn.
 pub const MAX_REPLY_BYTES: usize = 128 * 1024;
 
 /// A handler's answer to the customer: no message, one, or several. Blank text is silence.
@@ -41,11 +43,14 @@ impl Reply {
 }
 
 /// The `Idempotency-Key` of a reply's part, counted from 0.
-pub fn idempotency_key(turn: &EventId, message_id: Option<&str>, part: usize) -> String {
-    let name = message_id.unwrap_or(turn.as_str());
+///
+/// Two events can have one message id, and one id can be another's plus any suffix, so the id is
+/// followed by a hash of fixed length that names this very part.
+pub(crate) fn idempotency_key(turn: &StoredTurn, message_id: Option<&str>, index: usize) -> String {
+    let name = message_id.unwrap_or(turn.id.as_str());
     let name = if is_plain(name, 200) { name.to_owned() } else { digest(name) };
-    match part {
-        0 => format!("reply-{name}"),
-        _ => format!("reply-{name}-{}", part + 1),
+    match turn.reply[index].generation {
+        0 if turn.begun_in_format_1 => format1::idempotency_key(&name, index),
+        generation => format!("reply-{name}-{}", &digest(format!("{index} {generation} {}", turn.id))[..24]),
     }
 }

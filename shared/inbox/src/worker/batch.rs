@@ -5,35 +5,36 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tracing::warn;
 
-use super::{Invocation, Verdict, Worker};
+use super::Worker;
 use crate::handler::Handler;
 use crate::ids::EventId;
-use crate::inbox::{PATIENCE, by_lane};
+use crate::inbox::{STORE_RETRY_TIME, by_group};
 use crate::ports::Receiver;
+use crate::rules::{Invocation, Verdict};
 use crate::ticket::{Received, Ticket};
 use crate::time::Time;
 
 impl<H: Handler> Worker<H> {
-    /// Works through a batch, lanes side by side, in a process that is stopped at `end`.
+    /// Works through a batch, groups side by side, in a process that is stopped at `end`.
     /// Returns the messages that must stay on the queue; the caller deletes the others.
     pub async fn work_batch(&self, batch: Vec<Received>, queue: &dyn Receiver, end: Time) -> Vec<Received> {
         // A function whose timeout was set too short by hand must still get its first attempt.
-        let burst_over = self.inbox.now() + self.timing.burst_max_wait + PATIENCE;
+        let burst_over = self.inbox.now() + self.timing.burst_max_wait + STORE_RETRY_TIME;
         let invocation = Invocation { last_start: (end - self.timing.attempt()).max(burst_over), end };
-        let lanes = by_lane(batch, |message| message.lane.clone());
-        join_all(lanes.into_iter().map(|lane| self.work_lane(lane, queue, invocation))).await.concat()
+        let groups = by_group(batch, |message| message.group.clone());
+        join_all(groups.into_iter().map(|group| self.work_group(group, queue, invocation))).await.concat()
     }
 
-    async fn work_lane(
+    async fn work_group(
         &self,
-        mut lane: Vec<Received>,
+        mut group: Vec<Received>,
         queue: &dyn Receiver,
         invocation: Invocation,
     ) -> Vec<Received> {
-        for index in 0..lane.len() {
-            let Some(wait) = self.settle(&lane[index], invocation).await else { continue };
+        for index in 0..group.len() {
+            let Some(wait) = self.settle(&group[index], invocation).await else { continue };
             // The tickets behind it go back untried, or they would overtake it.
-            let kept = lane.split_off(index);
+            let kept = group.split_off(index);
             for message in &kept {
                 if let Err(fault) = queue.postpone(message, wait).await {
                     let id = Ticket::decode(&message.body).ok().map(|ticket| ticket.id);
@@ -48,7 +49,7 @@ impl<H: Handler> Worker<H> {
     /// How long to hand the ticket back for, unless it can be deleted.
     async fn settle(&self, message: &Received, invocation: Invocation) -> Option<Duration> {
         loop {
-            match self.work(message, Some(invocation)).await {
+            match self.work_within(message, Some(invocation)).await {
                 Verdict::Delete => return None,
                 // Six receives leave no slack for handing a ticket back just to wait.
                 Verdict::Wait(wait) if self.inbox.now() + wait < invocation.last_start => {

@@ -1,81 +1,44 @@
-//! What happens to a ticket.
+//! The loop around the rules: read, decide, write, act.
 
-mod admit;
-mod attempt;
+mod act;
 mod batch;
-mod burst;
-pub(crate) mod history;
 mod memory;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::{error, warn};
+use backon::BackoffBuilder;
+use tracing::error;
 
-use self::burst::Gathered;
+use self::act::{Acted, Request};
 use self::memory::Memory;
 use crate::handler::Handler;
 use crate::ids::mark;
-use crate::inbox::PATIENCE;
-use crate::ports::{Fault, Sender};
-use crate::record::{Holder, Record};
+use crate::inbox::{Inbox, STORE_BACKOFF, STORE_RETRY_TIME};
+use crate::model::{Holder, Phase};
+use crate::ports::{Fault, Sender, Version};
+use crate::read;
+use crate::rules::{Context, Input, Invocation, Job, State, Step, Verdict, decide};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
-use crate::time::Time;
-use crate::{Inbox, log};
-
-/// How often one ticket starts over because another writer got in first.
-const MAX_CONFLICTS: usize = 8;
-
-/// How soon a turn that found no room in memory looks again.
-const MEMORY_POLL: Duration = Duration::from_millis(100);
-
-/// What is to become of a ticket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// It has done its job, or is a spare.
-    Delete,
-    /// It is early. This is no failure, so on SQS it should not cost one of the six receives.
-    Wait(Duration),
-    /// Hand it back, to be tried again after this long.
-    Retry(Duration),
-    /// Its turn is dead: it belongs in the dead-letter queue.
-    Bury,
-}
-
-/// The time that an invocation has.
-#[derive(Clone, Copy, Debug)]
-pub struct Invocation {
-    /// No attempt begins after this, since it might not get its full time.
-    last_start: Time,
-    /// When the process is stopped.
-    end: Time,
-}
-
-/// A ticket in a worker's hands.
-struct Job {
-    ticket: Ticket,
-    holder: Holder,
-    invocation: Option<Invocation>,
-}
-
-impl Job {
-    fn is_too_late(&self, now: Time) -> bool {
-        self.invocation.is_some_and(|invocation| now > invocation.last_start)
-    }
-}
 
 /// Turns tickets into turns, and answers into sent replies.
 pub struct Worker<H> {
-    /// The back end.
-    pub inbox: Inbox,
-    /// The bot.
-    pub handler: Arc<H>,
-    /// The way to customers.
-    pub sender: Arc<dyn Sender>,
-    /// Windows, waits and limits.
-    pub timing: Timing,
+    inbox: Inbox,
+    handler: Arc<H>,
+    sender: Arc<dyn Sender>,
+    timing: Timing,
     memory: Memory,
+}
+
+/// A ticket on its way through the rules.
+struct Run<'a> {
+    job: Job,
+    /// Nothing if it has to be read.
+    state: Option<State>,
+    input: Input,
+    /// What the attempt needs, once that has been read.
+    request: Option<Request<'a>>,
 }
 
 impl<H: Handler> Worker<H> {
@@ -84,8 +47,12 @@ impl<H: Handler> Worker<H> {
         Self { inbox, handler, sender, timing, memory: Memory::default() }
     }
 
-    /// Does whatever a ticket calls for. `invocation` is `None` in a process with no time limit.
-    pub async fn work(&self, message: &Received, invocation: Option<Invocation>) -> Verdict {
+    /// Does whatever a ticket calls for, in a process that is the only worker.
+    pub async fn work(&self, message: &Received) -> Verdict {
+        self.work_within(message, None).await
+    }
+
+    async fn work_within(&self, message: &Received, invocation: Option<Invocation>) -> Verdict {
         let ticket = match Ticket::decode(&message.body) {
             Ok(ticket) => ticket,
             Err(fault) => {
@@ -94,76 +61,60 @@ impl<H: Handler> Worker<H> {
             }
         };
         let holder = Holder { ticket: ticket.mark(), message: mark(&message.message_id) };
-        let job = Job { ticket, holder, invocation };
-        // Six receives must outlast an outage of the store, so each waits for as long as it can.
-        let give_up_at =
-            invocation.map_or(self.inbox.now() + PATIENCE, |invocation| invocation.last_start - PATIENCE);
-        let mut fault = Fault::Conflict;
-        for _ in 0..MAX_CONFLICTS {
-            match self.inbox.patiently(give_up_at, || self.advance(&job)).await {
-                Ok(verdict) => return verdict,
-                Err(Fault::Conflict) => {}
-                Err(other) => {
-                    fault = other;
-                    break;
+        let (receipt, worker) = (message.receipt.clone(), Version::fresh());
+        let job = Job { by: ticket.by, holder, receipt, worker, wanted: true, invocation };
+        let mut run = Run { job, state: None, input: Input::Ticket, request: None };
+
+        // Six receives must outlast an outage of the store, so each tries for as long as it can.
+        let mut deadline =
+            invocation.map_or(self.inbox.now() + STORE_RETRY_TIME, |it| it.last_start - STORE_RETRY_TIME);
+        let mut pauses = STORE_BACKOFF.build();
+        loop {
+            let fault = match self.step(message, &ticket, &mut run).await {
+                Ok(Some(verdict)) => return verdict,
+                Ok(None) => {
+                    // The result of an attempt is worth the whole of its lease.
+                    if let Some(Phase::Running { lease_until, .. }) =
+                        run.state.as_ref().map(|it| &it.chat.phase)
+                    {
+                        deadline = deadline.max(*lease_until - Duration::from_secs(2));
+                    }
+                    continue;
                 }
+                Err(fault) => fault,
+            };
+            if !fault.is_transient() || self.inbox.now() > deadline {
+                error!(event_id = ticket.id.as_str(), cause = %fault, "ticket handed back");
+                return Verdict::Retry(self.timing.retry_base * if invocation.is_some() { 6 } else { 1 });
+            }
+            tokio::time::sleep(fault.pause(pauses.next().unwrap_or_default())).await;
+            // What was read is out of date. What the handler or whasp said still holds.
+            if !matches!(run.input, Input::Answered(_) | Input::Sent { .. } | Input::Slept { .. }) {
+                run.input = Input::Ticket;
             }
         }
-        error!(event_id = job.ticket.id.as_str(), cause = %fault, "ticket handed back");
-        Verdict::Retry(self.timing.retry_base * if invocation.is_some() { 6 } else { 1 })
     }
 
-    /// Takes the ticket's turn from the state it is in to its next resting place.
-    async fn advance(&self, job: &Job) -> Result<Verdict, Fault> {
-        let Some(mut turn) = self.inbox.turn(&job.ticket.id).await? else {
-            warn!(event_id = job.ticket.id.as_str(), "no record for this ticket");
-            return Ok(Verdict::Delete);
+    async fn step<'a>(
+        &'a self,
+        message: &Received,
+        ticket: &Ticket,
+        run: &mut Run<'a>,
+    ) -> Result<Option<Verdict>, Fault> {
+        let mut state = match run.state.take() {
+            Some(state) => state,
+            None => read::state(&self.inbox, &message.group, &ticket.id).await?,
         };
-        if let Some(verdict) = self.admit(&mut turn, job).await? {
-            return Ok(verdict);
+        run.job.wanted = state.event().is_some_and(|event| self.handler.wants(&event.kind));
+        let cx = Context::new(self.inbox.now(), self.timing);
+        let Step { changes, action } = decide(&state, &run.job, &run.input, &cx);
+        self.inbox.commit(&mut state, changes, self.timing.retention).await?;
+        run.input = Input::Ticket;
+        match self.act(action, &state, &mut run.request).await? {
+            Acted::Ended(verdict) => return Ok(Some(verdict)),
+            Acted::Restart => {}
+            Acted::Gave(input) => (run.input, run.state) = (*input, Some(state)),
         }
-
-        // Everything is read before the attempt is counted, so a slow store costs no attempt.
-        let forming = turn.leader.is_waiting();
-        let mut recent = Vec::new();
-        if forming {
-            match self.gather(&turn.leader).await? {
-                Gathered::Open(wait) => return Ok(Verdict::Wait(wait)),
-                Gathered::Closed(members) => {
-                    recent = self.recent(&turn.leader).await?;
-                    turn.form(members, recent.first().cloned());
-                }
-            }
-        }
-        let Some(_memory) = self.memory.reserve(turn.records().map(Record::json_bytes).sum()) else {
-            return Ok(Verdict::Wait(MEMORY_POLL));
-        };
-        let history = self.history(&turn.leader, &recent).await?;
-        let recent =
-            forming.then(|| history.recent_after(&turn, self.inbox.now() + self.timing.retention)).flatten();
-        let input = self.read_events(&turn).await?;
-
-        // One write fixes the members, counts the attempt and takes the lease.
-        let now = self.inbox.now();
-        if job.is_too_late(now) {
-            return Ok(Verdict::Retry(Duration::ZERO));
-        }
-        let must_end = now + self.timing.attempt();
-        let lease_until = job.invocation.map_or(must_end, |invocation| invocation.end.max(must_end));
-        turn.begin(job.holder.clone(), now, lease_until);
-        self.inbox.save_by(&mut turn, recent.as_ref(), now + PATIENCE).await?;
-
-        match self.attempt(&mut turn, input, history.entries, must_end).await? {
-            Ok(()) => {
-                turn.finish(self.inbox.now(), self.timing.retention);
-                self.inbox.save_by(&mut turn, None, must_end).await?;
-                log::finished(&turn, self.inbox.now());
-                Ok(Verdict::Delete)
-            }
-            Err(failure) => {
-                let wait = self.inbox.fail(&mut turn, &failure, self.timing.retry_base, must_end).await?;
-                Ok(wait.map_or(Verdict::Bury, Verdict::Retry))
-            }
-        }
+        Ok(None)
     }
 }

@@ -1,43 +1,68 @@
 //! The promises, checked against what was seen to happen. It shares no logic with the product.
 
 mod handling;
+mod history;
 mod resting;
+mod sending;
+mod unanswered;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
-use whasp_inbox_core::ids::{EventId, Lane};
-use whasp_inbox_core::record::{Record, Role, Status};
+use whasp_inbox_core::EventId;
+use whasp_inbox_core::backend::{GroupId, Outcome, Status};
 
 pub use self::handling::Running;
 pub use self::resting::{check_dead_are_visible, check_erased, check_expired, check_finished};
-use crate::actors::Delivery;
+pub use self::unanswered::check_conversations;
+use crate::whasp::Delivery;
+
+/// A place in the order of the store's writes.
+type Tick = u64;
 
 struct EventSeen {
     delivery: Delivery,
-    offered_at: Instant,
+    offered_at: Option<Instant>,
     acknowledged_at: Option<Instant>,
-    /// The turn that the handler was given it in.
+    /// Nothing until it is stored.
+    status: Option<Status>,
     turn: Option<EventId>,
+    /// When it was first done or dead, and when it was erased.
+    ended: Option<Tick>,
+    erased: Option<Tick>,
+    damaged: bool,
 }
 
 #[derive(Default)]
 struct TurnSeen {
     events: Vec<EventId>,
+    /// When its first attempt was counted, and its latest.
+    formed: Tick,
+    claimed: Tick,
+    used: u32,
     /// The handler's calls since the last replay, and the last one's attempt number.
     calls: u32,
     attempt: u32,
+    ever_called: bool,
     /// When the last call ended, and its attempt number.
     ended: Option<(Instant, u32)>,
     /// The last attempt that was recorded as failed, other than by a crash.
     failed: Option<u32>,
-    orders: u32,
     replays: u32,
-    rerun: bool,
-    /// The chat's message turn that was formed before it.
-    previous: Option<EventId>,
-    /// What the customer got.
-    got: Vec<String>,
+    was_dead: bool,
+    /// The stored reply, with whether each part is recorded as sent.
+    reply: Vec<(String, bool)>,
+    outcome: Option<Outcome>,
+}
+
+/// A message that whasp took for a customer.
+struct Sent {
+    /// As its `message.sent` tells of it.
+    message: Delivery,
+    /// The turn whose reply it is. Nothing if a person wrote it.
+    turn: Option<EventId>,
+    fails: bool,
 }
 
 #[derive(Default)]
@@ -45,14 +70,19 @@ pub struct Oracle {
     pub broken: Vec<String>,
     /// How often each thing of interest happened, to show that a run was not idle.
     pub counts: BTreeMap<&'static str, u64>,
+    numbers: u64,
+    tick: Tick,
     events: BTreeMap<EventId, EventSeen>,
     turns: BTreeMap<EventId, TurnSeen>,
-    /// whasp's idempotency keys.
-    keys: BTreeMap<String, String>,
-    latest_turn: BTreeMap<Lane, EventId>,
+    sent: Vec<Sent>,
+    /// whasp's idempotency keys, each with its place in `sent`.
+    keys: BTreeMap<String, usize>,
+    /// For each event: how often a replay was ordered, and whether ever as a rerun.
+    orders: BTreeMap<EventId, (u32, bool)>,
+    dismissed: BTreeSet<EventId>,
     running: BTreeSet<String>,
-    erasing: BTreeSet<Lane>,
-    stalled: BTreeSet<Lane>,
+    erasing: BTreeSet<String>,
+    stalled: BTreeSet<GroupId>,
 }
 
 macro_rules! promise {
@@ -69,121 +99,66 @@ impl Oracle {
         *self.counts.entry(what).or_default() += 1;
     }
 
-    pub fn offered(&mut self, delivery: &Delivery) {
+    pub fn next_number(&mut self) -> u64 {
+        self.numbers += 1;
+        self.numbers
+    }
+
+    pub fn made(&mut self, delivery: &Delivery) {
+        let (offered_at, acknowledged_at, status, turn, ended, erased, damaged) = Default::default();
         let seen = EventSeen {
             delivery: delivery.clone(),
-            offered_at: Instant::now(),
-            acknowledged_at: None,
-            turn: None,
+            offered_at,
+            acknowledged_at,
+            status,
+            turn,
+            ended,
+            erased,
+            damaged,
         };
         self.events.entry(delivery.id.clone()).or_insert(seen);
     }
 
+    fn event(&mut self, id: &EventId) -> &mut EventSeen {
+        self.events.get_mut(id).expect("whasp made it")
+    }
+
+    pub fn offered(&mut self, id: &EventId) {
+        self.event(id).offered_at.get_or_insert_with(Instant::now);
+    }
+
     pub fn answered(&mut self, id: &EventId, status: Option<u16>) {
         promise!(self, matches!(status, None | Some(204 | 503)), "P3: {id} was signed, and got {status:?}");
-        if let (Some(204), Some(event)) = (status, self.events.get_mut(id)) {
-            event.acknowledged_at.get_or_insert_with(Instant::now);
+        if status == Some(204) {
+            self.event(id).acknowledged_at.get_or_insert_with(Instant::now);
             self.count("acknowledgements");
         }
     }
 
-    pub fn replay_ordered(&mut self, turn: &EventId, rerun: bool) {
-        let turn = self.turns.entry(turn.clone()).or_default();
-        turn.orders += 1;
-        turn.rerun |= rerun;
+    pub fn replay_ordered(&mut self, event: &EventId, rerun: bool) {
+        let (orders, ever_rerun) = self.orders.entry(event.clone()).or_default();
+        (*orders, *ever_rerun) = (*orders + 1, *ever_rerun || rerun);
+    }
+
+    pub fn dismissing(&mut self, event: &EventId) {
+        self.dismissed.insert(event.clone());
+    }
+
+    pub fn damaged(&mut self, event: &EventId) {
+        self.event(event).damaged = true;
+        self.count("damaged events");
     }
 
     pub fn erasing(&mut self, chat: &str) {
-        self.erasing.insert(Lane::of_chat(chat));
+        self.erasing.insert(chat.into());
     }
 
-    pub fn may_stall(&mut self, lane: &Lane) {
-        self.stalled.insert(lane.clone());
+    pub fn may_stall(&mut self, group: &GroupId) {
+        self.stalled.insert(group.clone());
     }
 
-    /// A record has been written.
-    pub fn written(&mut self, old: Option<&Record>, new: &Record) {
-        let id = &new.id;
-        promise!(self, self.events.contains_key(id), "P1: {id} was stored, and whasp never sent it");
-        promise!(
-            self,
-            new.expires_at.is_some() == (new.status == Status::Done),
-            "P8: {id} is {} with expiry {:?}",
-            new.status,
-            new.expires_at
-        );
-        let Some(old) = old else { return };
-        promise!(
-            self,
-            old.detail.role != Role::Erased || new.detail.role == Role::Erased,
-            "erase: {id} came back"
-        );
-        let Some(progress) = new.progress() else { return };
-
-        let turn = self.turns.entry(id.clone()).or_default();
-        if let (true, Some(chat)) = (old.is_waiting(), new.conversation()) {
-            turn.previous = self.latest_turn.insert(chat.clone(), id.clone());
-        }
-        if progress.retry_at.is_some() && old.progress().is_some_and(|old| old.lease_until.is_some()) {
-            let crashed = progress.error().is_some_and(|error| error.starts_with("crashed"));
-            turn.failed = (!crashed).then_some(progress.used);
-        }
-        match (old.status, new.status) {
-            (Status::Done | Status::Dead, Status::Pending) => {
-                (turn.replays, turn.calls, turn.attempt, turn.ended) = (turn.replays + 1, 0, 0, None);
-                promise!(
-                    self,
-                    turn.replays <= turn.orders,
-                    "P4, P7: {id} was {}, and came back unasked",
-                    old.status
-                );
-                promise!(
-                    self,
-                    old.status == Status::Dead || turn.rerun,
-                    "P4: {id} was done, and came back with no rerun"
-                );
-                self.count("replays");
-            }
-            (Status::Pending, Status::Dead) => {
-                let error = progress.error().unwrap_or_default();
-                let for_good = ["for good", "400", "unreadable"].iter().any(|cause| error.contains(cause));
-                promise!(self, !error.is_empty(), "P7: {id} is dead with no cause");
-                promise!(
-                    self,
-                    for_good || progress.used == 6,
-                    "P6: {id} died after {} attempts",
-                    progress.used
-                );
-                self.count(if error.starts_with("crashed") {
-                    "deaths by crash"
-                } else {
-                    "deaths by failure"
-                });
-            }
-            (Status::Done, Status::Dead) => promise!(self, false, "P4: {id} was done, and died"),
-            _ => {}
-        }
-    }
-
-    /// whasp has been asked to send a part, whose text is `turn|index|wording`.
-    pub fn sent(&mut self, chat: &str, text: &str, key: &str) {
-        let fields: Vec<_> = text.split('|').collect();
-        let id = EventId::new(fields[0]);
-        let delivery = &self.events[&id].delivery;
-        promise!(self, delivery.chat.as_deref() == Some(chat), "P9: the reply to {id} went to another chat");
-        promise!(
-            self,
-            delivery.body.windows(16).any(|word| word == b"message.received"),
-            "P9: {id} is no message, and was answered"
-        );
-        let turn = self.turns.entry(id.clone()).or_default();
-        if let Some(first) = self.keys.get(key) {
-            promise!(self, first == text, "P9: {id} got two answers, {first} and {text}");
-            return self.count("sends stopped by their key");
-        }
-        promise!(self, fields[1] == turn.got.len().to_string(), "P9: {text} arrived after {:?}", turn.got);
-        turn.got.push(text.into());
-        self.keys.insert(key.into(), text.into());
-        self.count("replies");
+    /// The events that report on a sent message.
+    fn reports<'a>(&'a self, sent: &'a Sent) -> impl Iterator<Item = &'a EventSeen> {
+        self.events.values().filter(|event| event.delivery.message_id == sent.message.message_id)
     }
 }

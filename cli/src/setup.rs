@@ -6,6 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use whasp_inbox_sqlite::{Database, Note};
 
+/// How soon `serve` notices what other commands have left in the file.
+pub const LOOK_AT_FILE: Duration = Duration::from_millis(100);
+
 /// How a receiver is set up. It holds no secret.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,7 +28,8 @@ pub struct Setup {
 
 impl Setup {
     pub fn read(db: &Database) -> Result<Self> {
-        Ok(serde_json::from_str(db.note(Note::Serve)?.as_deref().unwrap_or("{}"))?)
+        // One that is damaged must not keep `serve` from starting, which writes it afresh.
+        Ok(db.note(Note::Serve)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
     }
 
     pub async fn write(&self, db: &Database) -> Result<()> {

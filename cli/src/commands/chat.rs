@@ -1,0 +1,49 @@
+//! `chat`.
+
+use anyhow::Result;
+use serde::Serialize;
+use whasp_inbox_core::backend::{GroupId, Outcome, Said, Standing, whole_transcript};
+use whasp_inbox_core::{By, HistoryEntry};
+
+use crate::backend::Backend;
+use crate::output;
+use crate::target::Common;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The chat, as `list` gives it
+    #[arg(allow_hyphen_values = true)]
+    chat: String,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    entry: &'a HistoryEntry,
+    outcome: Option<&'static str>,
+}
+
+pub async fn run(args: Args, common: &Common) -> Result<()> {
+    let inbox = Backend::open(common).await?.inbox();
+    super::spelling::check(&inbox, Some(&args.chat)).await?;
+    let transcript = whole_transcript(&inbox, &GroupId::of_chat(&args.chat)).await?;
+    if transcript.is_empty() && !common.json {
+        return output::line("Nothing has been said in that chat, or it has expired.");
+    }
+    transcript.iter().try_for_each(|said| {
+        let outcome = said.standing.outcome().filter(|_| said.entry.by != By::Person).map(Outcome::as_str);
+        if common.json { output::json(&Entry { entry: &said.entry, outcome }) } else { print(said, outcome) }
+    })
+}
+
+/// A head line, and the text below it, indented so that it cannot pass for one.
+fn print(Said { entry, turn, standing, .. }: &Said, outcome: Option<&str>) -> Result<()> {
+    let fate = outcome.unwrap_or(if *standing == Standing::Dead { "dead" } else { "pending" });
+    output::line(match entry.by {
+        By::Customer => format!("{}  customer  {fate}, in {turn}", entry.created_at),
+        By::Bot => format!("{}  bot", entry.created_at),
+        By::Person => format!("{}  person", entry.created_at),
+    })?;
+    let media = entry.media.as_ref().map(|media| format!("[media: {media}]"));
+    entry.text.lines().chain(media.as_deref()).try_for_each(|line| output::line(format_args!("    {line}")))
+}

@@ -1,0 +1,33 @@
+//! What whasp-inbox's own stores, queues and commands are built on. A bot needs none of it, and it
+//! changes from release to release.
+
+pub use crate::chunks::{MAX_INLINE_BYTES, read_body};
+pub use crate::event::repair_surrogates;
+pub use crate::handler::Answer;
+pub use crate::ids::{GroupId, digest};
+pub use crate::inbox::Inbox;
+pub use crate::ingress::{Ingress, MAX_BODY_BYTES, Refusal, Route, WEBHOOK_PATH, health, refuse, route};
+pub use crate::local_queue::LocalQueue;
+pub use crate::log::{LogFormat, init_log, init_log_with};
+pub use crate::model::{
+    Attempt, Chat, Delivery, Fate, Filed, Outcome, Phase, Record, ReplyPart, Standing, Status, StoredTurn,
+};
+pub use crate::monitor::{MONITOR_INTERVAL, Monitor};
+pub use crate::operator::{
+    Dismisser, Eraser, Observer, Retriable, Retrier, Stopped, Unanswered, clear_dead_letters,
+};
+pub use crate::ports::{
+    ChunkKey, Count, Document, Fault, Filter, Listed, Queue, Receiver, Row, Sender, Store, Unsent, Version,
+    Write,
+};
+pub use crate::read::{Summary, summarize, whole_transcript};
+pub use crate::reply::{MAX_PART_UNITS, split};
+pub use crate::resume::resume;
+pub use crate::rules::{LeftAlone, Verdict};
+pub use crate::signature::{BadSecret, Claim, ID_HEADER, Keys, SIGNATURE_HEADER, TIMESTAMP_HEADER, Unsigned};
+pub use crate::stored::FORMAT;
+pub use crate::text::{cut, printable};
+pub use crate::ticket::{Issuer, Received, Ticket};
+pub use crate::time::{Clock, SystemClock};
+pub use crate::transcript::Said;
+pub use crate::worker::Worker;

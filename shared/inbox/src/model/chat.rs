@@ -1,0 +1,123 @@
+//! A chat: the turn that it is busy with, and a summary of those before.
+//!
+//! Every change to a chat's turns or messages is written together with the chat, so its version
+//! fences them all. DynamoDB bills the whole item on each write, so history stays out of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{StoredTurn, is_default};
+use crate::ids::EventId;
+use crate::ports::Version;
+use crate::time::Time;
+
+/// The state of one group of tickets. An event with no chat has one to itself while it is handled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chat {
+    /// See [`Version`].
+    #[serde(skip)]
+    pub version: Version,
+    /// What it is busy with.
+    pub phase: Phase,
+    /// The messages that wait for the rest of their burst.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub burst: Option<Burst>,
+    /// The latest turns in which something was said, newest first. Unlike an index, this never lags.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) recent: Vec<EventId>,
+    /// Whether there may be earlier ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_more: bool,
+    /// When its latest turn was formed.
+    pub(crate) latest: Time,
+    /// The turns formed before this time are answered, by something that was said later.
+    pub(crate) answered_until: Time,
+    /// When the latest turn that ended unanswered was formed. It may have been dealt with since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) unanswered: Option<Time>,
+    /// How many of its message turns are dead. They never expire, so neither does their chat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) dead: u32,
+    /// Whether the summary has been made from the chat's events. A chat that is new, has been
+    /// damaged or comes from an earlier format has none yet.
+    pub(crate) summarized: bool,
+}
+
+/// What a chat is busy with. It has one turn at a time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Nothing.
+    #[default]
+    Idle,
+    /// An attempt.
+    Running {
+        /// The turn.
+        turn: StoredTurn,
+        /// After this time, the attempt has crashed.
+        lease_until: Time,
+        /// Who holds the lease.
+        worker: Version,
+    },
+    /// The wait after a failed attempt.
+    BackingOff {
+        /// The turn.
+        turn: StoredTurn,
+        /// When its next attempt is due.
+        until: Time,
+        /// Of the ticket that waits, so that `erase` can end the wait.
+        receipt: String,
+    },
+}
+
+/// Messages whose tickets have come, in that order. The ticket of a later one will go on with them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Burst {
+    pub events: Vec<EventId>,
+    pub opened_at: Time,
+}
+
+impl Chat {
+    /// The turn that it is busy with.
+    pub fn turn(&self) -> Option<&StoredTurn> {
+        match &self.phase {
+            Phase::Idle => None,
+            Phase::Running { turn, .. } | Phase::BackingOff { turn, .. } => Some(turn),
+        }
+    }
+
+    pub(crate) fn idle(self) -> Self {
+        Self { phase: Phase::Idle, ..self }
+    }
+
+    pub(crate) fn gathered(&self) -> &[EventId] {
+        self.burst.as_ref().map_or(&[], |burst| &burst.events)
+    }
+
+    /// Takes these events out of the burst.
+    pub(crate) fn ungather(&mut self, leaves: impl Fn(&EventId) -> bool) {
+        self.burst.take_if(|burst| {
+            burst.events.retain(|id| !leaves(id));
+            burst.events.is_empty()
+        });
+    }
+
+    /// Whether something has been said to the customer since a turn that was formed at this time.
+    pub(crate) fn has_answered(&self, at: Time) -> bool {
+        at < self.answered_until
+    }
+
+    /// Whether the customer may be waiting. If this is false, no turn of theirs is unanswered.
+    pub(crate) fn may_be_waiting(&self) -> bool {
+        self.unanswered.is_some_and(|at| !self.has_answered(at))
+    }
+
+    /// Whether it has work or a dead turn, and so must not expire.
+    pub(crate) fn is_open(&self) -> bool {
+        self.phase != Phase::Idle || self.burst.is_some() || self.dead > 0
+    }
+
+    /// Whether there is nothing in it worth keeping.
+    pub(crate) fn is_blank(&self) -> bool {
+        !self.is_open() && self.recent.is_empty() && !self.has_more
+    }
+}

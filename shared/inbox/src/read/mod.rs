@@ -1,0 +1,10 @@
+//! Reading what the rules and the commands need from the store. Nothing here writes.
+
+mod state;
+mod summary;
+mod transcript;
+
+pub(crate) use self::state::{chat, next_message, state, state_of};
+pub use self::summary::{Summary, summarize};
+pub use self::transcript::whole_transcript;
+pub(crate) use self::transcript::{Depth, for_attempt, for_report, transcript};

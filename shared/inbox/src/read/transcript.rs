@@ -1,0 +1,243 @@
+//! Reading a transcript: from the turns that the chat names, and from its index where those are too few.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+
+use crate::event::{MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT};
+use crate::handler::By;
+use crate::ids::{EventId, GroupId};
+use crate::inbox::{Inbox, PAGE};
+use crate::model::{Chat, Fate, Filed, Line, Record, Report, Standing, Status, StoredTurn};
+use crate::ports::{Fault, Filter};
+use crate::rules::State;
+use crate::time::Time;
+use crate::transcript::{MAX_ENTRIES, Matched, Said, Transcript};
+
+/// A worker reads no more events than this for one ticket.
+const MAX_EVENTS: usize = 2000;
+/// A report may have arrived this long before a message whose ticket is ahead of its own.
+const TICKET_SKEW: Duration = Duration::from_secs(5);
+
+/// How far back to read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Depth {
+    /// The turns that the chat names.
+    Recent,
+    /// Until there is a full history for the turn formed at this time, whose events arrived before the other.
+    History { formed_at: Time, arrived_before: Time },
+    /// To the turns that are known to be answered.
+    Unanswered,
+    /// As far as a worker can afford.
+    Summary,
+    /// To the start.
+    Whole,
+}
+
+/// What has been read so far.
+struct Reader<'a> {
+    inbox: &'a Inbox,
+    transcript: Transcript,
+    seen: BTreeSet<EventId>,
+    /// Those that no turn shows.
+    reports: BTreeMap<EventId, Record>,
+    waiting: BTreeMap<EventId, Record>,
+}
+
+fn talk(group: &GroupId) -> Filter {
+    let kinds = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED].map(Into::into).into();
+    Filter { chat: Some(group.clone()), kinds, newest_first: true, ..Filter::default() }
+}
+
+impl<'a> Reader<'a> {
+    fn new(inbox: &'a Inbox, chat: &Chat) -> Self {
+        let transcript = Transcript { has_more: chat.has_more || !chat.summarized, ..Transcript::default() };
+        Self { inbox, transcript, seen: BTreeSet::new(), reports: BTreeMap::new(), waiting: BTreeMap::new() }
+    }
+
+    async fn read(inbox: &'a Inbox, group: &GroupId, chat: &Chat, depth: Depth) -> Result<Self, Fault> {
+        let mut reader = Self::new(inbox, chat);
+        let no_turn = reader.add_turns(&chat.recent).await?;
+        // The chat also names reports from format 1, which no turn shows.
+        let reports = inbox.records(&no_turn).await?;
+        reader.reports.extend(reports.into_iter().filter(is_loose_report).map(|it| (it.id.clone(), it)));
+
+        let is_enough = |read: &Transcript| match depth {
+            Depth::Recent => true,
+            Depth::History { formed_at, .. } => {
+                !read.has_more || read.entries_before(formed_at) >= MAX_ENTRIES
+            }
+            Depth::Unanswered => {
+                !read.has_more || read.turns.iter().any(|filed| chat.has_answered(filed.turn.at))
+            }
+            Depth::Summary | Depth::Whole => false,
+        };
+        let (until, size, max) = match depth {
+            Depth::History { arrived_before, .. } => (Some(arrived_before), 2 * MAX_ENTRIES, MAX_EVENTS),
+            Depth::Summary => (None, PAGE, MAX_EVENTS),
+            _ => (None, PAGE, usize::MAX),
+        };
+        let mut pages = inbox.pages(Filter { until, ..talk(group) }, size);
+        for _ in 0..max / size {
+            if is_enough(&reader.transcript) {
+                return Ok(reader);
+            }
+            let Some(page) = pages.try_next().await? else {
+                reader.transcript.has_more = false;
+                return Ok(reader);
+            };
+            reader.add_events(page).await?;
+        }
+        reader.transcript.has_more = true;
+        Ok(reader)
+    }
+
+    /// Returns the ids that name no turn.
+    async fn add_turns(&mut self, ids: &[EventId]) -> Result<Vec<EventId>, Fault> {
+        let ids: Vec<_> = ids.iter().filter(|id| self.seen.insert((*id).clone())).cloned().collect();
+        let mut turns = self.inbox.turns(&ids).await?;
+        let unlined = turns.values().filter(|filed| filed.turn.lines.is_none());
+        let events = self
+            .inbox
+            .records(&unlined.flat_map(|filed| filed.turn.events()).cloned().collect::<Vec<_>>())
+            .await?;
+        turns.retain(|_, Filed { turn, .. }| {
+            if turn.lines.is_none() {
+                turn.lines = Some(Line::of_messages(events.iter().filter(|record| turn.has(&record.id))));
+            }
+            !turn.lines().is_empty()
+        });
+        let no_turn = ids.into_iter().filter(|id| !turns.contains_key(id)).collect();
+        self.transcript.turns.extend(turns.into_values());
+        Ok(no_turn)
+    }
+
+    async fn add_events(&mut self, events: Vec<Record>) -> Result<(), Fault> {
+        let mut turns = Vec::new();
+        for record in events {
+            if is_loose_report(&record) {
+                self.reports.insert(record.id.clone(), record);
+            } else if record.fate == Fate::Waiting && record.is_message() {
+                self.waiting.insert(record.id.clone(), record);
+            } else {
+                turns.extend(record.turn().cloned());
+            }
+        }
+        self.add_turns(&turns).await.map(drop)
+    }
+
+    /// The transcript as the stored turns have it. Pending events are left to their own tickets.
+    fn stored(mut self) -> Transcript {
+        self.waiting.clear();
+        self.reports.retain(|_, report| report.status() != Status::Pending);
+        self.current()
+    }
+
+    /// The transcript with all that has arrived.
+    fn current(self) -> Transcript {
+        let Self { mut transcript, reports, waiting, .. } = self;
+        let mut reports: Vec<_> = reports.into_values().collect();
+        reports.sort_by_key(|report| report.received_at);
+        for record in reports {
+            let report = Report::of(&record);
+            if let Matched::Changed(index) = transcript.apply(&report)
+                && report.error.is_some()
+            {
+                transcript.pending_reports.push((record.id, transcript.turns[index].turn.id.clone()));
+            }
+        }
+        let mut waiting: Vec<_> = waiting.into_values().collect();
+        waiting.sort_by_key(|message| message.received_at);
+        transcript.waiting =
+            waiting.into_iter().map(|it| (it.id.clone(), Line::of(&it, By::Customer))).collect();
+        transcript
+    }
+}
+
+fn is_loose_report(record: &Record) -> bool {
+    record.is_report() && !record.noted && !record.is_damaged()
+}
+
+/// A chat's filed turns.
+pub(crate) async fn transcript(
+    inbox: &Inbox,
+    group: &GroupId,
+    chat: &Chat,
+    depth: Depth,
+) -> Result<Transcript, Fault> {
+    Ok(Reader::read(inbox, group, chat, depth).await?.stored())
+}
+
+/// What was said around a turn, within the retention.
+pub(crate) async fn for_attempt(
+    inbox: &Inbox,
+    state: &State,
+    turn: &StoredTurn,
+    retention: Duration,
+) -> Result<Transcript, Fault> {
+    let arrivals = || state.records(turn).map(|record| record.received_at);
+    let (first, last) = (arrivals().min().unwrap_or(turn.at), arrivals().max().unwrap_or(turn.at));
+    let depth = Depth::History { formed_at: turn.at, arrived_before: last };
+    let mut reader = Reader::read(inbox, &state.group, &state.chat, depth).await?;
+    // A replay has skipped what lies between its history and the latest turns.
+    reader.transcript.has_more |= turn.replayed_at.is_some() && state.chat.has_more;
+
+    let pending =
+        Filter { status: Some(Status::Pending), since: Some(first - TICKET_SKEW), ..talk(&state.group) };
+    let listed = inbox.store.list(&pending, 2 * MAX_ENTRIES).await?;
+    let is_news =
+        |id: &EventId| !turn.has(id) && !reader.transcript.turns.iter().any(|filed| filed.turn.has(id));
+    let news = listed.into_iter().filter(|entry| pending.kinds.contains(&entry.kind) && is_news(&entry.id));
+    let gathered = state.chat.gathered().iter().filter(|id| is_news(id)).cloned();
+    let mut events = inbox.records(&news.map(|entry| entry.id).chain(gathered).collect::<Vec<_>>()).await?;
+    events.retain(|record| record.fate == Fate::Waiting);
+    reader.add_events(events).await?;
+
+    // An expired turn can still be read for days, and a dead one never expires.
+    let (mut transcript, oldest) = (reader.current(), inbox.now() - retention);
+    transcript.turns.retain(|filed| filed.turn.touched_at() > oldest);
+    Ok(transcript)
+}
+
+/// Enough to tell which message a report is about.
+pub(crate) async fn for_report(inbox: &Inbox, state: &State, report: &Report) -> Result<Transcript, Fault> {
+    let (group, chat) = (&state.group, &state.chat);
+    // A failure can make any earlier turn unanswered again.
+    if report.error.is_some() {
+        return transcript(inbox, group, chat, Depth::Summary).await;
+    }
+    // Nearly every other report is the echo of the latest reply.
+    let mut latest = Reader::new(inbox, chat);
+    latest.add_turns(&chat.recent[..chat.recent.len().min(1)]).await?;
+    if latest.transcript.clone().apply(report) == Matched::Known {
+        return Ok(latest.transcript);
+    }
+    let recent = transcript(inbox, group, chat, Depth::Recent).await?;
+    let is_older = |filed: &Filed| filed.turn.touched_at() < report.line.at - Duration::from_secs(60 * 60);
+    if !recent.has_more
+        || recent.turns.iter().any(is_older)
+        || !matches!(recent.clone().apply(report), Matched::Added(_))
+    {
+        return Ok(recent);
+    }
+    transcript(inbox, group, chat, Depth::Summary).await
+}
+
+/// Everything that is stored of what was said in a chat, oldest first.
+pub async fn whole_transcript(inbox: &Inbox, group: &GroupId) -> Result<Vec<Said>, Fault> {
+    let chat = inbox.chat(group).await?;
+    let mut reader = Reader::read(inbox, group, &chat, Depth::Whole).await?;
+    if let Some(turn) = chat.turn() {
+        let events = inbox.records(&turn.events().cloned().collect::<Vec<_>>()).await?;
+        reader.waiting.retain(|id, _| !turn.has(id));
+        let turns = &mut reader.transcript.turns;
+        let lines = Some(Line::of_messages(&events)).filter(|lines| !lines.is_empty());
+        turns.retain(|filed| filed.turn.id != turn.id || lines.is_none());
+        turns.extend(lines.map(|lines| Filed {
+            turn: StoredTurn { lines: Some(lines), ..turn.clone() },
+            standing: Standing::Queued,
+        }));
+    }
+    Ok(reader.current().said())
+}

@@ -1,0 +1,62 @@
+//! Taking in whasp's report that a message was sent, or has failed.
+
+use super::{Action, Changes, Context, Job, Note, State, Step, TurnChange, Verdict, filing, ticket};
+use crate::model::{Erasure, Filed, Outcome, Record, Report, Standing};
+use crate::time::Time;
+use crate::transcript::{Matched, Transcript};
+
+pub(super) fn note(
+    state: &State,
+    job: &Job,
+    report: &Report,
+    transcript: &Transcript,
+    erasure: &Erasure,
+    cx: &Context,
+) -> Step {
+    let Some(event) = state.event() else { return Action::Restart.into() };
+    let (mut chat, mut transcript) = (state.chat.clone(), transcript.clone());
+    let matched = transcript.apply(report);
+    if matches!(matched, Matched::Added(_)) && erasure.covers(&report.line) {
+        return Changes { events: vec![event.erased(cx.expiry())], ..Changes::default() }
+            .then(Verdict::Delete);
+    }
+
+    // If the handler wants the event too, it goes on to its turn.
+    let event = Record { noted: true, ..event.clone() };
+    let (mut changes, action) = match job.wanted {
+        true => (Changes { events: vec![event.clone()], ..Changes::default() }, Action::Restart),
+        false => (ticket::skip(&event, cx), Verdict::Delete.into()),
+    };
+    changes.notes.insert(0, Note::Seen);
+    match matched {
+        Matched::Known => return changes.then(action),
+        Matched::Added(index) => {
+            let turn = transcript.turns[index].turn.clone();
+            filing::remember(&mut chat, &turn);
+            let standing =
+                if job.wanted { Standing::Queued } else { Standing::Done(Outcome::Silent, cx.expiry()) };
+            let put = filing::put(state, turn, standing);
+            changes.events = put.events.into_iter().map(|record| Record { noted: true, ..record }).collect();
+            changes.turn = put.turn;
+        }
+        Matched::Changed(index) => {
+            let Filed { turn, standing } = &mut transcript.turns[index];
+            if let Standing::Done(outcome, expires_at) = standing {
+                if let (Outcome::Replied, Some(undelivered)) = (&outcome, turn.undelivered()) {
+                    *outcome = undelivered;
+                    changes.notes.push(Note::Undelivered(turn.id.clone()));
+                }
+                // A person's message from format 1 has had no turn until now.
+                *expires_at = if *expires_at == Time::default() { cx.expiry() } else { *expires_at };
+            }
+            chat.answered_until = chat.answered_until.max(turn.answered_until().unwrap_or_default());
+            changes.turn = Some(TurnChange::Put(Box::new(transcript.turns[index].clone())));
+            // What never arrived has answered nothing.
+            if report.error.is_some() {
+                chat.answered_until = Time::default();
+                transcript.summarize(&mut chat);
+            }
+        }
+    }
+    Changes { chat: Some(chat), ..changes }.then(action)
+}

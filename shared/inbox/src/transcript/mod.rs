@@ -1,0 +1,74 @@
+//! What was said in a chat, worked out from its turns and from whasp's reports. All of it is pure.
+
+mod entries;
+mod matching;
+
+pub use self::entries::Said;
+pub(crate) use self::matching::Matched;
+use crate::handler::By;
+use crate::ids::EventId;
+use crate::model::{Chat, Filed, Line, Standing};
+use crate::time::Time;
+
+/// How many entries `history` and `newer` have.
+pub(crate) const MAX_ENTRIES: usize = 20;
+
+/// Some or all of a chat.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Transcript {
+    /// The turns in which something was said, each with its lines.
+    pub turns: Vec<Filed>,
+    /// The customer's messages that are in no turn yet.
+    pub waiting: Vec<(EventId, Line)>,
+    /// Whether there may be earlier turns.
+    pub has_more: bool,
+    /// Reports that no turn shows yet, each with the turn that it has changed here.
+    pub pending_reports: Vec<(EventId, EventId)>,
+}
+
+impl Transcript {
+    /// How many entries the turns formed before this time give.
+    pub fn entries_before(&self, at: Time) -> usize {
+        self.turns.iter().filter(|filed| filed.turn.at < at).map(entries::count).sum()
+    }
+
+    /// The message turns that leave the customer waiting.
+    pub fn unanswered<'a>(&'a self, chat: &'a Chat) -> impl Iterator<Item = &'a Filed> {
+        self.turns.iter().filter(|filed| is_unanswered(filed) && !chat.has_answered(filed.turn.at))
+    }
+
+    /// Lets the chat name what its next history is made of.
+    pub fn remember_recent(&self, chat: &mut Chat) {
+        let mut turns: Vec<_> = self.turns.iter().collect();
+        turns.sort_by_key(|filed| std::cmp::Reverse(filed.turn.replayed_at.unwrap_or(filed.turn.at)));
+        let mut entries = 0;
+        let needed = turns.into_iter().take(2 * MAX_ENTRIES).take_while(|filed| {
+            let is_needed = entries < MAX_ENTRIES;
+            // The messages of a replayed turn are old, and will not be among the last.
+            entries += if filed.turn.replayed_at.is_some() { 0 } else { entries::count(filed) };
+            is_needed
+        });
+        chat.recent = needed.map(|filed| filed.turn.id.clone()).collect();
+        chat.has_more = self.has_more || chat.recent.len() < self.turns.len();
+        let reports = self.pending_reports.iter().filter(|(_, turn)| chat.recent.contains(turn));
+        chat.recent.extend(reports.map(|(report, _)| report.clone()).collect::<Vec<_>>());
+    }
+
+    /// Makes the chat's summary afresh. What it knew to be answered stays so.
+    pub fn summarize(&self, chat: &mut Chat) {
+        self.remember_recent(chat);
+        let turns = || self.turns.iter().map(|filed| &filed.turn);
+        chat.latest = turns().map(|turn| turn.at).fold(chat.latest, Ord::max);
+        chat.answered_until =
+            turns().filter_map(|turn| turn.answered_until()).fold(chat.answered_until, Ord::max);
+        chat.unanswered =
+            self.turns.iter().filter(|filed| is_unanswered(filed)).map(|filed| filed.turn.at).max();
+        let is_dead = |filed: &&Filed| filed.standing == Standing::Dead && is_unanswered(filed);
+        chat.dead = self.turns.iter().filter(is_dead).count() as u32;
+        chat.summarized = true;
+    }
+}
+
+fn is_unanswered(filed: &Filed) -> bool {
+    filed.standing.is_unanswered() && filed.turn.lines().iter().any(|line| line.by == By::Customer)
+}

@@ -1,0 +1,63 @@
+//! Lambda: the event source mapping, and the monitor's schedule.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+use whasp_inbox_core::backend::{Clock, MONITOR_INTERVAL, Monitor, Received, Receiver, Worker};
+
+use crate::bot::Bot;
+use crate::link::Process;
+use crate::world::{MINUTE, WORKER_TIMEOUT, World, chance, up_to};
+
+const MAX_CONCURRENCY: usize = 3;
+
+pub async fn poll(world: Arc<World>) {
+    let slots = Arc::new(Semaphore::new(MAX_CONCURRENCY));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let batch = world.queue.poll(world.batch_size, Instant::now() + MINUTE * 60 * 24).await;
+        // A throttle spends a receive, and the batch comes back when its visibility ends.
+        if chance(world.rates().throttle) {
+            world.oracle.lock().count("throttles");
+        } else if !batch.is_empty() {
+            let (shared, stalls) = (world.clone(), world.rates().stall > 0.0 && chance(0.2));
+            // A worker that is frozen is not counted as running.
+            let slot = (!stalls).then_some(slot);
+            world.spawn(async move {
+                invoke(&shared, batch, stalls).await;
+                drop(slot);
+            });
+        }
+    }
+}
+
+async fn invoke(world: &Arc<World>, batch: Vec<Received>, stalls: bool) {
+    let process = Process::new(world, &world.queue, stalls);
+    if stalls {
+        batch.iter().for_each(|message| world.oracle.lock().may_stall(&message.group));
+    }
+    let worker = Worker::new(process.inbox(), Arc::new(Bot(process.clone())), process.clone(), world.timing);
+    let work = worker.work_batch(batch.clone(), &*process, process.now() + WORKER_TIMEOUT);
+    let Some(kept) = process.live(WORKER_TIMEOUT, work).await else { return };
+    for message in batch.iter().filter(|message| !kept.contains(message)) {
+        // Lambda can fail to delete a message that was handled, and then delivers it again.
+        if !chance(world.rates().lose_answer) {
+            let _ = world.queue.delete(message).await;
+        }
+    }
+}
+
+/// One run of the monitor. That of `serve` is played by a process of its own too.
+pub async fn monitor(world: &Arc<World>) {
+    let process = Process::new(world, &world.queue, false);
+    let monitor = Monitor { inbox: process.inbox(), timing: world.timing };
+    process.live(MINUTE * 4, monitor.run(async { Ok(None) })).await;
+}
+
+pub async fn monitor_forever(world: Arc<World>) {
+    sleep(up_to(MONITOR_INTERVAL)).await;
+    loop {
+        monitor(&world).await;
+        sleep(MONITOR_INTERVAL).await;
+    }
+}

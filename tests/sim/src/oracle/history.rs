@@ -1,0 +1,161 @@
+//! P11: a transcript holds all that was said, by whoever said it, and nothing else.
+
+use std::collections::BTreeSet;
+
+use whasp_inbox_core::{By, EventId, HistoryEntry, Time, Turn};
+
+use super::{Oracle, Sent, Tick, promise};
+use crate::whasp::{FAILED, RECEIVED, SENT};
+use crate::world::{MAX_SKEW, START, World};
+
+impl Oracle {
+    pub(super) fn check_history(&mut self, world: &World, turn: &Turn) {
+        let (id, seen) = (&turn.id, &self.turns[&turn.id]);
+        let (Some(chat), true) = (&turn.chat, turn.is_message()) else {
+            return promise!(
+                self,
+                turn.history.is_empty() && turn.newer.is_empty(),
+                "P11: {id} is no message, and has history"
+            );
+        };
+        let (formed, claimed, own) = (seen.formed, seen.claimed, seen.events.clone());
+        let all: Vec<_> = turn.history.iter().chain(&turn.newer).collect();
+        self.check_true(&format!("the transcript of {id}"), chat, &all, claimed);
+        promise!(
+            self,
+            !all.iter().any(|entry| own.iter().any(|it| it.as_str() == entry.text)),
+            "P11: {id} is in its own history"
+        );
+
+        let was_before = |entry: &HistoryEntry| {
+            let turn = self
+                .events
+                .get(&EventId::new(entry.text.split('|').next().unwrap_or_default()))?
+                .turn
+                .as_ref()?;
+            Some(self.turns[turn].formed < formed)
+        };
+        let is_placed = |entries: &[HistoryEntry], before: bool| {
+            entries
+                .iter()
+                .filter(|entry| entry.by != By::Person)
+                .all(|entry| was_before(entry).unwrap_or(false) == before)
+                && entries
+                    .iter()
+                    .filter(|entry| entry.by != By::Bot)
+                    .is_sorted_by_key(|entry| entry.created_at)
+        };
+        promise!(
+            self,
+            is_placed(&turn.history, true) && is_placed(&turn.newer, false),
+            "P11: {id} has {all:?} out of order"
+        );
+
+        // The storm is far shorter than the retention, and the one turn after it comes long after.
+        if world.now().since(START) > world.timing.retention {
+            return promise!(self, all.is_empty(), "P11: the history of {id} goes back past the retention");
+        }
+        // A full list may lack what is older than its first message.
+        let first = |entries: &[HistoryEntry]| {
+            let written = entries
+                .iter()
+                .find(|entry| entry.by != By::Bot)
+                .map_or(Time(i64::MAX), |entry| entry.created_at);
+            if entries.len() < 20 { Time(0) } else { written }
+        };
+        self.check_whole(
+            &format!("the transcript of {id}"),
+            chat,
+            &all,
+            claimed,
+            first(&turn.history).max(first(&turn.newer)),
+            &own,
+        );
+        self.count(if turn.history.len() == 20 { "full histories" } else { "histories" });
+        if turn.history.iter().any(|entry| entry.by == By::Person) {
+            self.count("histories with a person");
+        }
+        if !turn.newer.is_empty() {
+            self.count("turns with newer");
+        }
+    }
+
+    /// Whether whasp's report that this message failed had been handled by then.
+    pub(super) fn is_known_to_have_failed(&self, sent: &Sent, by: Tick) -> bool {
+        self.reports(sent)
+            .any(|it| it.delivery.kind == FAILED && it.erased.is_none() && it.ended.is_some_and(|at| at < by))
+    }
+
+    /// Each entry was really said, once, and was not known at `read` to have failed or been erased.
+    pub(super) fn check_true(&mut self, what: &str, chat: &str, entries: &[&HistoryEntry], read: Tick) {
+        // A frozen worker sends long after its attempt, when only an id can tie the report to it.
+        if self.has_stalled(chat) {
+            return;
+        }
+        let distinct: BTreeSet<_> = entries.iter().map(|entry| &entry.text).collect();
+        promise!(self, distinct.len() == entries.len(), "P11: {what} says something twice: {entries:?}");
+        for HistoryEntry { text, by, .. } in entries {
+            let source = self.events.get(&EventId::new(text.split('|').next().unwrap_or_default()));
+            let is_kept = source.is_some_and(|it| {
+                it.delivery.chat.as_deref() == Some(chat) && it.erased.is_none_or(|at| at > read)
+            });
+            let is_true = match by {
+                By::Customer => source
+                    .is_some_and(|event| event.delivery.kind == RECEIVED && event.delivery.text == *text),
+                _ => self.sent.iter().any(|sent| {
+                    sent.message.text == *text
+                        && sent.turn.is_some() == (*by == By::Bot)
+                        && !self.is_known_to_have_failed(sent, read)
+                }),
+            };
+            promise!(self, is_kept && is_true, "P11: {what} has {text} by {by:?}");
+        }
+    }
+
+    /// Everything that was over at `read` is there, if it was written after `since`.
+    pub(super) fn check_whole(
+        &mut self,
+        what: &str,
+        chat: &str,
+        entries: &[&HistoryEntry],
+        read: Tick,
+        since: Time,
+        own: &[EventId],
+    ) {
+        let mut expected = Vec::new();
+        for (id, event) in self
+            .events
+            .iter()
+            .filter(|(id, it)| it.delivery.chat.as_deref() == Some(chat) && !own.contains(id))
+        {
+            if event.erased.is_some()
+                || event.damaged
+                || event.ended.is_none_or(|at| at > read)
+                || event.delivery.created_at <= since + MAX_SKEW
+            {
+                continue;
+            }
+            let arrived = |text: &str| {
+                self.sent.iter().filter(|sent| sent.message.text == text).all(|sent| !sent.fails)
+            };
+            match (event.delivery.kind, self.turns.get(id)) {
+                (RECEIVED, turn) => {
+                    let reply = turn.into_iter().flat_map(|turn| &turn.reply);
+                    expected.extend(
+                        reply
+                            .filter(|(text, is_sent)| *is_sent && arrived(text))
+                            .map(|(text, _)| text.as_str()),
+                    );
+                    expected.push(id.as_str());
+                }
+                (SENT, _) if event.delivery.text == id.as_str() && arrived(id.as_str()) => {
+                    expected.push(id.as_str())
+                }
+                _ => {}
+            }
+        }
+        for text in expected {
+            promise!(self, entries.iter().any(|entry| entry.text == text), "P11: {what} lacks {text}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What must hold of every write to the store.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use whasp_inbox_core::backend::{
+    Chat, Document, Filed, Outcome, Phase, Record, Standing, Status, StoredTurn,
+};
+
+use super::{Oracle, TurnSeen, promise};
+use crate::store::Watcher;
+
+impl Watcher for Arc<Mutex<Oracle>> {
+    fn event(&self, old: Option<Record>, new: Record) {
+        self.lock().event_written(old.as_ref(), &new);
+    }
+
+    fn document(&self, key: &str, new: Option<&Document>) {
+        let (Some(new), oracle) = (new, &mut *self.lock()) else { return };
+        oracle.tick += 1;
+        match key.split('#').next() {
+            Some("chat") => oracle.chat_written(&serde_json::from_str(&new.detail).expect("a chat"), new),
+            Some("turn") => oracle.turn_filed(&serde_json::from_str(&new.detail).expect("a turn"), new),
+            _ => {}
+        }
+    }
+}
+
+impl Oracle {
+    fn event_written(&mut self, old: Option<&Record>, new: &Record) {
+        let id = &new.id;
+        self.tick += 1;
+        let Some(seen) = self.events.get_mut(id) else {
+            return promise!(self, false, "P1: {id} was stored, and whasp never sent it");
+        };
+        seen.status = Some(new.status());
+        seen.ended =
+            seen.ended.or((new.status() != Status::Pending && !new.is_damaged()).then_some(self.tick));
+        seen.erased = seen.erased.or(new.is_erased().then_some(self.tick));
+        let Some(old) = old else { return };
+        promise!(self, !old.is_erased() || new.is_erased(), "erase: {id} came back");
+        promise!(
+            self,
+            old.status() != Status::Done || new.status() != Status::Dead,
+            "P4: {id} was done, and died"
+        );
+        promise!(
+            self,
+            old.turn().is_none() || new.is_erased() || old.turn() == new.turn(),
+            "P9: {id} is in two turns"
+        );
+        if old.is_damaged()
+            || old.status() == Status::Pending
+            || new.status() != Status::Pending
+            || new.turn() != Some(id)
+        {
+            return;
+        }
+        let turn = self.turns.entry(id.clone()).or_default();
+        (turn.replays, turn.calls, turn.attempt, turn.ended, turn.used) = (turn.replays + 1, 0, 0, None, 0);
+        let orders = || turn.events.iter().chain([id]).filter_map(|event| self.orders.get(event));
+        promise!(
+            self,
+            turn.replays <= orders().map(|(orders, _)| orders).sum(),
+            "P4, P7: {id} came back unasked"
+        );
+        let may = old.status() == Status::Dead
+            || matches!(turn.outcome, Some(Outcome::Undelivered(_) | Outcome::Dismissed));
+        promise!(
+            self,
+            may || orders().any(|(_, rerun)| *rerun),
+            "P4: {id} was done, and came back with no rerun"
+        );
+        self.count("replays");
+    }
+
+    fn turn_written(&mut self, turn: &StoredTurn) -> &mut TurnSeen {
+        let (id, events): (_, Vec<_>) = (&turn.id, turn.events().cloned().collect());
+        for event in &events {
+            let seen = self.events.get_mut(event).expect("whasp made it");
+            promise!(self, seen.turn.get_or_insert_with(|| id.clone()) == id, "P9: {event} is in two turns");
+        }
+        let seen = self.turns.entry(id.clone()).or_default();
+        promise!(
+            self,
+            seen.events.is_empty() || seen.events == events,
+            "P9: {id} was {:?}, and now is {events:?}",
+            seen.events
+        );
+        if seen.events.is_empty() {
+            (seen.events, seen.formed) = (events, self.tick);
+        }
+        seen.reply = turn.reply.iter().map(|part| (part.text.clone(), part.sent_at().is_some())).collect();
+        seen
+    }
+
+    fn chat_written(&mut self, chat: &Chat, document: &Document) {
+        let is_open = chat.turn().is_some() || chat.burst.is_some();
+        promise!(
+            self,
+            !is_open || document.expires_at.is_none(),
+            "P8: {} has work, and expires",
+            document.key
+        );
+        let (tick, Some(turn)) = (self.tick, chat.turn()) else { return };
+        let seen = self.turn_written(turn);
+        if std::mem::replace(&mut seen.used, turn.used) != turn.used {
+            seen.claimed = tick;
+        }
+        if let Phase::BackingOff { .. } = chat.phase {
+            seen.failed = (!error(turn).starts_with("crashed")).then_some(turn.used);
+        }
+    }
+
+    fn turn_filed(&mut self, Filed { turn, standing }: &Filed, document: &Document) {
+        let (id, error, seen) = (&turn.id, error(turn), self.turn_written(turn));
+        seen.outcome = standing.outcome().cloned();
+        seen.was_dead |= *standing == Standing::Dead;
+        promise!(
+            self,
+            document.expires_at.is_some() == standing.outcome().is_some(),
+            "P8: {id} is {standing:?}"
+        );
+        if *standing == Standing::Dead {
+            let for_good =
+                ["for good", "400", "unreadable", "damaged"].iter().any(|cause| error.contains(cause));
+            promise!(self, !error.is_empty(), "P7: {id} is dead with no cause");
+            promise!(self, for_good || turn.used == 6, "P6: {id} died after {} attempts", turn.used);
+            self.count(if error.starts_with("crashed") { "deaths by crash" } else { "deaths by failure" });
+        }
+        if standing.outcome() == Some(&Outcome::Dismissed) {
+            promise!(
+                self,
+                turn.events().any(|event| self.dismissed.contains(event)),
+                "P12: {id} was dismissed unasked"
+            );
+            self.count("dismissals");
+        }
+    }
+}
+
+fn error(turn: &StoredTurn) -> &str {
+    turn.attempts.last().and_then(|attempt| attempt.error.as_deref()).unwrap_or_default()
+}
