@@ -18,6 +18,7 @@ mod store;
 mod whasp;
 mod world;
 
+pub use oracle::TRACE;
 pub use queue::MemoryQueue;
 pub use scenario::{Outcome, run};
 pub use seeds::run_seeds;

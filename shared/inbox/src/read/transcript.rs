@@ -128,30 +128,40 @@ impl<'a> Reader<'a> {
     }
 
     /// The transcript as the stored turns have it. Pending events are left to their own tickets.
-    fn stored(mut self) -> Transcript {
+    async fn stored(mut self) -> Result<Transcript, Fault> {
         self.waiting.clear();
         self.reports.retain(|_, report| report.status() != Status::Pending);
-        self.current()
+        self.current().await
     }
 
     /// The transcript with all that has arrived.
-    fn current(self) -> Transcript {
-        let Self { mut transcript, reports, waiting, .. } = self;
+    async fn current(self) -> Result<Transcript, Fault> {
+        let Self { inbox, mut transcript, reports, waiting, .. } = self;
         let mut reports: Vec<_> = reports.into_values().collect();
         reports.sort_by_key(|report| report.received_at);
+        let mut erasure = None;
         for record in reports {
             let report = Report::of(&record);
-            if let Matched::Changed(index) = transcript.apply(&report)
-                && report.error.is_some()
-            {
-                transcript.pending_reports.push((record.id, transcript.turns[index].turn.id.clone()));
+            match transcript.apply(&report) {
+                Matched::Changed(index) if report.error.is_some() => {
+                    transcript.pending_reports.push((record.id, transcript.turns[index].turn.id.clone()));
+                }
+                // It may be about a reply that has been erased.
+                Matched::Added(index) => {
+                    let erasure = match &mut erasure {
+                        Some(erasure) => erasure,
+                        unread => unread.insert(inbox.erasure(&record.group()).await?),
+                    };
+                    transcript.turns.truncate(index + usize::from(!erasure.covers(&report.line)));
+                }
+                _ => {}
             }
         }
         let mut waiting: Vec<_> = waiting.into_values().collect();
         waiting.sort_by_key(|message| message.received_at);
         transcript.waiting =
             waiting.into_iter().map(|it| (it.id.clone(), Line::of(&it, By::Customer))).collect();
-        transcript
+        Ok(transcript)
     }
 }
 
@@ -166,7 +176,7 @@ pub(crate) async fn transcript(
     chat: &Chat,
     depth: Depth,
 ) -> Result<Transcript, Fault> {
-    Ok(Reader::read(inbox, group, chat, depth).await?.stored())
+    Reader::read(inbox, group, chat, depth).await?.stored().await
 }
 
 /// What was said around a turn, within the retention.
@@ -195,7 +205,7 @@ pub(crate) async fn for_attempt(
     reader.add_events(events).await?;
 
     // An expired turn can still be read for days, and a dead one never expires.
-    let (mut transcript, oldest) = (reader.current(), inbox.now() - retention);
+    let (mut transcript, oldest) = (reader.current().await?, inbox.now() - retention);
     transcript.turns.retain(|filed| filed.turn.touched_at() > oldest);
     Ok(transcript)
 }
@@ -239,5 +249,5 @@ pub async fn whole_transcript(inbox: &Inbox, group: &GroupId) -> Result<Vec<Said
             standing: Standing::Queued,
         }));
     }
-    Ok(reader.current().said())
+    Ok(reader.current().await?.said())
 }

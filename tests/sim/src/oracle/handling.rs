@@ -27,6 +27,7 @@ impl Running {
         let is_alone = oracle.running.insert(group.clone()) || oracle.erasing.contains(&group);
         promise!(oracle, is_alone, "P5: {} ran beside another turn of its chat", turn.id);
         oracle.count(if turn.events.len() > 1 { "bursts" } else { "turns of one" });
+        oracle.trace(format_args!("asked about {}", turn.id));
         oracle.check_members(turn);
         oracle.check_order(world, turn);
         oracle.check_attempt(turn);

@@ -48,7 +48,7 @@ impl Oracle {
         promise!(
             self,
             is_placed(&turn.history, true) && is_placed(&turn.newer, false),
-            "P11: {id} has {all:?} out of order"
+            "P11: {id} has {:?} and then {:?}", texts(&turn.history), texts(&turn.newer)
         );
 
         // The storm is far shorter than the retention, and the one turn after it comes long after.
@@ -93,7 +93,7 @@ impl Oracle {
             return;
         }
         let distinct: BTreeSet<_> = entries.iter().map(|entry| &entry.text).collect();
-        promise!(self, distinct.len() == entries.len(), "P11: {what} says something twice: {entries:?}");
+        promise!(self, distinct.len() == entries.len(), "P11: {what} says something twice: {:?}", texts(entries.iter().copied()));
         for HistoryEntry { text, by, .. } in entries {
             let source = self.events.get(&EventId::new(text.split('|').next().unwrap_or_default()));
             let is_kept = source.is_some_and(|it| {
@@ -158,4 +158,8 @@ impl Oracle {
             promise!(self, entries.iter().any(|entry| entry.text == text), "P11: {what} lacks {text}");
         }
     }
+}
+
+fn texts<'a>(entries: impl IntoIterator<Item = &'a HistoryEntry>) -> Vec<&'a str> {
+    entries.into_iter().map(|entry| entry.text.as_str()).collect()
 }

@@ -8,6 +8,7 @@ mod unanswered;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::time::Instant;
 use whasp_inbox_core::EventId;
@@ -17,6 +18,9 @@ pub use self::handling::Running;
 pub use self::resting::{check_dead_are_visible, check_erased, check_expired, check_finished};
 pub use self::unanswered::check_conversations;
 use crate::whasp::Delivery;
+
+/// Whether to print what the oracle sees.
+pub static TRACE: AtomicBool = AtomicBool::new(false);
 
 /// A place in the order of the store's writes.
 type Tick = u64;
@@ -70,6 +74,7 @@ pub struct Oracle {
     pub broken: Vec<String>,
     /// How often each thing of interest happened, to show that a run was not idle.
     pub counts: BTreeMap<&'static str, u64>,
+    traced_since: Option<Instant>,
     numbers: u64,
     tick: Tick,
     events: BTreeMap<EventId, EventSeen>,
@@ -95,7 +100,14 @@ macro_rules! promise {
 pub(crate) use promise;
 
 impl Oracle {
+    pub fn trace(&mut self, what: std::fmt::Arguments<'_>) {
+        if TRACE.load(Relaxed) {
+            println!("{:10.3} {what}", self.traced_since.get_or_insert_with(Instant::now).elapsed().as_secs_f64());
+        }
+    }
+
     pub fn count(&mut self, what: &'static str) {
+        self.trace(format_args!("{what}"));
         *self.counts.entry(what).or_default() += 1;
     }
 
@@ -105,6 +117,7 @@ impl Oracle {
     }
 
     pub fn made(&mut self, delivery: &Delivery) {
+        self.trace(format_args!("made {delivery:?}"));
         let (offered_at, acknowledged_at, status, turn, ended, erased, damaged) = Default::default();
         let seen = EventSeen {
             delivery: delivery.clone(),

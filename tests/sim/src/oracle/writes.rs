@@ -16,7 +16,9 @@ impl Watcher for Arc<Mutex<Oracle>> {
     }
 
     fn document(&self, key: &str, new: Option<&Document>) {
-        let (Some(new), oracle) = (new, &mut *self.lock()) else { return };
+        let oracle = &mut *self.lock();
+        oracle.trace(format_args!("{key} {}", new.map_or("removed", |new| &new.detail)));
+        let Some(new) = new else { return };
         oracle.tick += 1;
         match key.split('#').next() {
             Some("chat") => oracle.chat_written(&serde_json::from_str(&new.detail).expect("a chat"), new),
@@ -29,6 +31,7 @@ impl Watcher for Arc<Mutex<Oracle>> {
 impl Oracle {
     fn event_written(&mut self, old: Option<&Record>, new: &Record) {
         let id = &new.id;
+        self.trace(format_args!("{id} is {:?}", new.fate));
         self.tick += 1;
         let Some(seen) = self.events.get_mut(id) else {
             return promise!(self, false, "P1: {id} was stored, and whasp never sent it");
