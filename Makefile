@@ -58,7 +58,7 @@ mutants: .tools/dev/installed
 
 soak: .tools/dev/installed
 	cargo build --locked --release --package whasp-inbox
-	PROFILE=release SOAK_EVENTS=100000 SOAK_KILLS=50 $(DEV)/pytest --capture=no tests/e2e/test_soak.py
+	PROFILE=release SOAK_EVENTS=100000 SOAK_KILLS=50 $(DEV)/pytest -n0 --capture=no tests/e2e/test_soak.py
 
 .tools/bin/cargo-fuzz:
 	cargo install --locked --root .tools cargo-fuzz@0.13.2
@@ -86,8 +86,8 @@ dependency-check: .tools/dev/installed
 
 install-check: tools
 	cargo build --locked --workspace
-	$(DEV)/pytest tests/e2e/check_install.py
+	$(DEV)/pytest -n0 tests/e2e/check_install.py
 
 deploy-check: tools
 	cargo build --locked --workspace
-	$(DEV)/pytest tests/e2e/check_deploy.py
+	$(DEV)/pytest -n0 tests/e2e/check_deploy.py

@@ -10,10 +10,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +26,25 @@ from botocore.config import Config
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 REGION = "us-east-1"
+RESERVED: list[socket.socket] = []
+# Threads can share a client, but not a session.
+MAKING_A_CLIENT = threading.Lock()
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """A port for a server that is yet to start, or that will be restarted.
+
+    Linux gives nobody else a port that is bound, and yet lets a server with SO_REUSEADDR listen on it.
+    """
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    port = int(holder.getsockname()[1])
+    if sys.platform == "linux":
+        RESERVED.append(holder)
+    else:
+        holder.close()
+    return port
 
 
 def environment(endpoint: str) -> dict[str, str]:
@@ -74,6 +90,12 @@ def server(command: Sequence[str], port: int, **options: Any) -> Iterator["subpr
                 process.wait(10)
 
 
+@cache
+def session() -> Any:
+    """One for the process, since it keeps the services' descriptions, which are slow to load."""
+    return boto3.Session("test", "test")
+
+
 @dataclass
 class LocalAws:
     port: int
@@ -84,8 +106,9 @@ class LocalAws:
         return environment(f"http://127.0.0.1:{self.port}")
 
     def client(self, service: str, region: str = REGION) -> Any:
-        session = boto3.Session("test", "test", region_name=region)
-        return session.client(service, endpoint_url=self.env["AWS_ENDPOINT_URL"], config=Config(proxies={}))
+        endpoint = self.env["AWS_ENDPOINT_URL"]
+        with MAKING_A_CLIENT:
+            return session().client(service, region, endpoint_url=endpoint, config=Config(proxies={}))
 
     def outputs(self, stack: str) -> dict[str, str]:
         (found,) = self.client("cloudformation").describe_stacks(StackName=stack)["Stacks"]
@@ -123,7 +146,8 @@ def ministack(port: int, functions_endpoint: str | None = None) -> Iterator[Loca
             # It would otherwise clear up containers in the machine's Docker.
             "DOCKER_HOST": f"unix://{scratch}/no-docker",
         }
-        with server(["ministack"], port, env=env, cwd=scratch, stdout=subprocess.DEVNULL) as process:
+        command = [sys.executable, str(ROOT / "dev/emulator.py")]
+        with server(command, port, env=env, cwd=scratch, stdout=subprocess.DEVNULL) as process:
             yield LocalAws(port, process.pid)
 
 

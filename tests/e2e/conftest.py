@@ -8,6 +8,11 @@ from receivers import Serve
 from stacks import Stack, deploy
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that no worker is left with one when the others have finished."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session")
 def agent():
     return Agent()
@@ -44,10 +49,7 @@ def packages(tmp_path_factory):
 def deployed(aws, agent, whasp, packages):
     deploy(aws, "inbox", packages, AgentUrl=agent.url, WhaspApiUrl=whasp.url, HandlerTimeoutSeconds=10)
     stack = Stack(aws, "inbox", packages, whasp)
-    # Tests run the monitor themselves.
-    events = aws.client("events")
-    (rule,) = events.list_rules(NamePrefix="inbox")["Rules"]
-    events.disable_rule(Name=rule["Name"])
+    stack.stop_schedule()
     return stack
 
 

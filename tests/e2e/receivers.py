@@ -25,12 +25,14 @@ QUICK = {
 
 
 def until(condition, seconds=90):
-    """Waits for a true value, and returns it."""
+    """Waits for a true value, and returns it. A costly condition is asked less often."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return value
+        time.sleep(min(0.02 + 10 * (time.monotonic() - asked), 0.25))
 
 
 def message(text, chat=CHAT, kind="message.received", **fields):
@@ -45,6 +47,8 @@ def message(text, chat=CHAT, kind="message.received", **fields):
 
 
 class Receiver:
+    cli = CLI
+
     def post(self, event, event_id=None, secret=None):
         body = event if isinstance(event, str) else json.dumps(event)
         return request(self.url, body, signed(secret or self.whasp.secret, event_id or event["id"], body))
@@ -55,7 +59,7 @@ class Receiver:
         return event["id"]
 
     def run(self, *args, check=True, env=None, **options):
-        command = [CLI, *map(str, args), *self.flags]
+        command = [self.cli, *map(str, args), *self.flags]
         done = subprocess.run(
             command,
             cwd=self.folder,
@@ -76,7 +80,11 @@ class Receiver:
         return self.json("show", event_id)[0]
 
     def settle(self, seconds=90):
-        until(lambda: not self.json("list", "--status", "pending", "--limit", 1) and self.idle(), seconds)
+        def settled():
+            # The first look at the queue only saves running the command.
+            return self.idle() and not self.json("list", "--status", "pending", "--limit", 1) and self.idle()
+
+        until(settled, seconds)
 
     def check_logs(self):
         """P10. Tests put `sekrit` in what must not leak, and every chat starts with +1555."""

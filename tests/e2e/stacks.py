@@ -7,28 +7,17 @@ import signal
 import subprocess
 import time
 import uuid
-import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from local_aws import ROOT, TARGET
+from builds import CURRENT, zipped
+from local_aws import TARGET
 from mocks import AGENT_TOKEN, API_KEY
 from receivers import CHAT, QUICK, Receiver, until
 
 
-def with_debug_builds(folder):
-    """The real template, with debug builds in place of `sam build`'s."""
-    template = (ROOT / "template.yaml").read_text()
-    for function in ("ingress", "worker", "monitor"):
-        package = zipped(TARGET / "debug" / function, folder)
-        template = re.sub(
-            rf"(Binary: {function}\}}.*?CodeUri: )\.", rf"\g<1>{package}", template, count=1, flags=re.S
-        )
-    return template
-
-
-def deploy(aws, name, folder, **parameters):
-    (folder / "built.yaml").write_text(with_debug_builds(folder))
+def deploy(aws, name, folder, build=CURRENT, **parameters):
+    (folder / "built.yaml").write_text(build.template())
     command = [
         "sam",
         "deploy",
@@ -52,21 +41,12 @@ def deploy(aws, name, folder, **parameters):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def zipped(binary, folder):
-    package = folder / f"{binary.name}.zip"
-    if not package.exists():
-        subprocess.run(["strip", "-o", folder / "bootstrap", binary], check=True)
-        with zipfile.ZipFile(package, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.write(folder / "bootstrap", "bootstrap")
-    return package
-
-
 class Stack(Receiver):
     """A stack that has been deployed on ministack."""
 
     def __init__(self, aws, name, folder, whasp):
         self.aws, self.folder, self.whasp, self.flags = aws, folder, whasp, ("--stack", name)
-        self.env = aws.env
+        self.name, self.env = name, aws.env
         self.outputs = aws.outputs(name)
         self.table, self.queue, self.dead_letters = (
             self.outputs[key] for key in ("TableName", "QueueUrl", "DeadLetterQueueUrl")
@@ -132,10 +112,19 @@ class Stack(Receiver):
             QueueUrl=self.queue, Attributes={"DelaySeconds": delay, "VisibilityTimeout": "2"}
         )
 
-    def replace_worker(self, binary):
+    def replace_code(self, function, binary):
         self.functions.update_function_code(
-            FunctionName=self.worker, ZipFile=zipped(binary, self.folder).read_bytes()
+            FunctionName=self.outputs[function], ZipFile=zipped(binary).read_bytes()
         )
+
+    def replace_worker(self, binary):
+        self.replace_code("WorkerFunction", binary)
+
+    def stop_schedule(self):
+        """Tests run the monitor themselves."""
+        events = self.aws.client("events")
+        (rule,) = events.list_rules(NamePrefix=self.name)["Rules"]
+        events.disable_rule(Name=rule["Name"])
 
     def use_example(self, name, **settings):
         self.example = {"llm": "llm-worker"}.get(name, name)

@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from mocks import API_KEY, request
 from receivers import CHAT, message, until
 from stacks import Stack, deploy
 
 
+@pytest.mark.long
 def test_a_stack_goes_from_no_secret_to_answering_and_burying(aws, agent, whasp, packages):
     deploy(aws, "fresh", packages)
     stack = Stack(aws, "fresh", packages, whasp)

@@ -6,10 +6,13 @@ import zipfile
 
 import pytest
 
+from builds import CURRENT, zipped
 from local_aws import REGION, ROOT, TARGET, free_port, ministack
 from manual import documented, shell
 from receivers import CLI, until
-from stacks import with_debug_builds, zipped
+
+# One worker takes them all, so that one emulator does.
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("readme")]
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +23,8 @@ def account():
 
 
 @pytest.fixture
-def checkout(tmp_path, packages):
-    (tmp_path / "template.yaml").write_text(with_debug_builds(packages))
+def checkout(tmp_path):
+    (tmp_path / "template.yaml").write_text(CURRENT.template())
     return tmp_path
 
 
@@ -43,7 +46,7 @@ def readme(start):
         ("eu-west-3", {"AWS_REGION": "eu-west-3", "AWS_DEFAULT_REGION": REGION}),
     ],
 )
-def test_every_command_goes_to_the_same_region(account, checkout, packages, region, settings):
+def test_every_command_goes_to_the_same_region(account, checkout, region, settings):
     env, functions = user(account, **settings), account.client("lambda", region)
     shell(readme("sam validate"), env)
     shell(readme("sam deploy"), env, cwd=checkout)
@@ -53,7 +56,7 @@ def test_every_command_goes_to_the_same_region(account, checkout, packages, regi
     assert before["Environment"]["Variables"]["AGENT_URL"] == env["AGENT_URL"]
     assert "No events" in shell(f"{CLI} list --stack whasp-inbox 2>&1", env, cwd=checkout)
 
-    with zipfile.ZipFile(zipped(TARGET / "debug/monitor", packages)) as other_code:
+    with zipfile.ZipFile(zipped(TARGET / "debug/monitor")) as other_code:
         other_code.extractall(checkout / "lambda/worker")
     shell(readme("cargo lambda deploy"), env | {"WORKER": worker, "CARGO_TARGET_DIR": str(checkout)})
     assert functions.get_function_configuration(FunctionName=worker)["CodeSha256"] != before["CodeSha256"]

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 
+import pytest
+
 from mocks import HANG_UP
 from receivers import CHAT, until
 
@@ -16,6 +18,7 @@ def kill(inbox, agent, *texts):
     return ids
 
 
+@pytest.mark.long
 def test_an_outage_is_visible_and_one_retry_recovers_it_in_order(inbox, agent, whasp):
     working, agent.usual = agent.usual, lambda _: (503, b"sekrit overloaded")
     sent = defaultdict(list)
