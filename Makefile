@@ -13,15 +13,19 @@ export AWS_ENDPOINT_URL := http://127.0.0.1:1
 export AWS_EC2_METADATA_DISABLED := true
 export SAM_CLI_TELEMETRY := 0
 
+# The commit that released format 1. The upgrade tests start from its binaries and its template.
+RELEASE := e1d84ace3f6db951b633ffbcecd44e7abfa60c53
+RELEASED := $(TARGET)/released
+
 SEEDS ?= 100000
 FIRST ?= 0
 NODE ?= node
 FUZZ_SECONDS ?= 30
 
-.PHONY: test lint tools watch sim mutants soak fuzz bench install-check deploy-check dependency-check
+.PHONY: test lint tools released watch sim mutants soak fuzz bench install-check deploy-check dependency-check
 .NOTPARALLEL:
 
-test: tools
+test: tools released
 	cargo build --locked --workspace --all-targets
 	$(DEV)/python dev/local_aws.py cargo test --locked --workspace -- --include-ignored
 	$(MAKE) sim SEEDS=5000
@@ -44,6 +48,20 @@ tools: .tools/dev/installed .tools/sam/installed
 .tools/%/installed: dev/requirements-%.txt
 	python3 -m venv --clear .tools/$*
 	.tools/$*/bin/pip install --quiet --requirement $<
+	touch $@
+
+released: $(RELEASED)/$(RELEASE)
+
+# It shares our build folder, and so every dependency that has not changed. Its own crates have the
+# same names and versions as ours, and would overwrite them: a wrapper, even one that does nothing,
+# makes cargo keep them apart. `tar -m` dates the files now, so that cargo takes none for built.
+$(RELEASED)/$(RELEASE):
+	@git cat-file -e $(RELEASE) || { echo "The history is missing: run git fetch --unshallow" >&2; exit 1; }
+	rm -rf "$(RELEASED)"
+	mkdir -p "$(RELEASED)/source"
+	git archive $(RELEASE) | tar -xm -C "$(RELEASED)/source"
+	cd "$(RELEASED)/source" && RUSTC_WORKSPACE_WRAPPER=env CARGO_BUILD_BUILD_DIR="$(TARGET)" \
+		cargo build --locked --workspace --bins --examples --target-dir "$(RELEASED)"
 	touch $@
 
 watch: tools
