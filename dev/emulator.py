@@ -4,6 +4,7 @@ This reaches into the version that requirements-dev.txt pins. Each change names 
 so a version that lacks it fails to start.
 """
 
+import gc
 import os
 import socketserver
 import threading
@@ -72,6 +73,8 @@ def let_invocations_outlast_an_update() -> None:
 
 
 if __name__ == "__main__":
+    # Its heap is large, and every request makes garbage.
+    gc.set_threshold(50_000)
     poll_queues_often()
     shorten_fixed_waits()
     read_logs_to_their_end()

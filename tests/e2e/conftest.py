@@ -9,8 +9,8 @@ from stacks import Stack, deploy
 
 
 def pytest_collection_modifyitems(items):
-    """Long tests go first, so that no worker is left with one when the others have finished."""
-    items.sort(key=lambda item: not item.get_closest_marker("long"))
+    """Long tests and groups go first, so that no worker is left with one when the others have finished."""
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ("long", "xdist_group"))))
 
 
 @pytest.fixture(scope="session")

@@ -187,7 +187,7 @@ class AwsProxy(Mock):
     """Stands between the deployed functions and ministack. `faults` maps an operation to a function."""
 
     def __init__(self, port):
-        self.port = port
+        self.port, self.local = port, threading.local()
         super().__init__()
 
     def reset(self):
@@ -203,10 +203,13 @@ class AwsProxy(Mock):
         return (fault and fault(call)) or self.forward(call)
 
     def forward(self, call):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-        try:
-            connection.request(call.method, call.path, call.raw, dict(call.headers))
-            response = connection.getresponse()
-            return response.status, response.read(), {"content-type": response.headers["content-type"]}
-        finally:
-            connection.close()
+        # Each client's thread keeps a connection. ministack closes one that has been idle for 75 s.
+        local = self.local
+        if time.monotonic() > getattr(local, "good_until", 0):
+            local.connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        local.good_until = 0
+        local.connection.request(call.method, call.path, call.raw, dict(call.headers))
+        response = local.connection.getresponse()
+        answer = response.status, response.read(), {"content-type": response.headers["content-type"]}
+        local.good_until = time.monotonic() + 30
+        return answer

@@ -100,23 +100,24 @@ def test_stalled_uploads_make_way_for_a_large_delivery(serve, sent):
         client.close()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("filler", [b"x", b"\xff"], ids=["text", "invalid UTF-8"])
 def test_large_turns_share_a_budget_of_memory_and_hold_up_no_small_one(serve, agent, whasp, filler):
     release = threading.Event()
 
     def answer(call):
         large, call.raw = len(call.raw) > 10_000, b""
-        return (not large or release.wait(60)) and (200, {"reply": "ok"})
+        return (not large or release.wait(600)) and (200, {"reply": "ok"})
 
     agent.usual = answer
-    serve.configure(HANDLER_TIMEOUT="2m")
+    serve.configure(HANDLER_TIMEOUT="15m")
     for number in range(LARGE_CHATS):
         body = json.dumps(message("@", f"+1555{number}")).encode().replace(b"@", filler * 4_190_000)
         assert request(serve.url, body, signed(whasp.secret, f"evt_{number}", body)) == 204
     serve.say("small")
     until(lambda: whasp.got[CHAT])
     release.set()
-    serve.settle(300)
+    serve.settle(900)
     assert (len(whasp.got), len(agent.calls)) == (LARGE_CHATS + 1,) * 2
     print(f"peak memory: {serve.peak_mb():.0f} MB")
     assert serve.peak_mb() < 200

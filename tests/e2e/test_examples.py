@@ -1,13 +1,11 @@
 """Each example, run as its documentation says."""
 
+import importlib
 import sqlite3
 import sys
 from contextlib import closing
 
-import anthropic.types
-import openai.types.chat
 import pytest
-from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
 from local_aws import ROOT, free_port, server
@@ -45,51 +43,32 @@ def test_the_python_agent_books_once_per_turn(serve, whasp):
         assert bookings.execute("SELECT count(*) FROM bookings").fetchone() == (2,)
 
 
-# The vendors' own SDK types stand for their API definitions, for our requests and the mock's answers.
-def as_anthropic(call, text, stop="end_turn"):
-    assert (call.path, call.headers["x-api-key"], call.headers["anthropic-version"]) == (
-        "/v1/messages",
-        "sekrit-llm-key",
-        "2023-06-01",
-    )
-    content = [{"type": "thinking", "thinking": "hm", "signature": ""}, {"type": "text", "text": text}]
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    answer = anthropic.types.Message(
-        id="m", type="message", role="assistant", model="m", content=content, usage=usage, stop_reason=stop
-    )
-    return (
-        anthropic.types.message_create_params.MessageCreateParamsNonStreaming,
-        anthropic.types.MessageParam,
-        answer,
-    )
+APIS = ["anthropic", "openai"]
+# The vendors' SDKs take seconds to import, so one worker does that and runs all these tests.
+llm = pytest.mark.xdist_group("llm")
 
 
-def as_openai(call, text, stop="stop"):
-    assert (call.path, call.headers["authorization"]) == ("/v1/chat/completions", "Bearer sekrit-llm-key")
-    choice = {"index": 0, "finish_reason": stop, "message": {"role": "assistant", "content": text}}
-    answer = openai.types.chat.ChatCompletion(
-        id="c", object="chat.completion", created=1, model="m", choices=[choice]
-    )
-    return CompletionCreateParamsNonStreaming, openai.types.chat.ChatCompletionMessageParam, answer
-
-
-APIS = {"anthropic": as_anthropic, "openai": as_openai}
+def vendor(api):
+    return importlib.import_module("vendors").APIS[api]
 
 
 def use_llm(inbox, agent, api):
+    # Now, and not while a turn waits for its answer.
+    vendor(api)
     inbox.use_example(
         "llm", LLM_API=api, LLM_MODEL="m", LLM_URL=f"{agent.url}/v1", LLM_API_KEY="sekrit-llm-key"
     )
 
 
 def says(api, *answer):
-    return lambda call: (200, APIS[api](call, *answer)[2].model_dump(mode="json"))
+    return lambda call: (200, vendor(api)(call, *answer)[2].model_dump(mode="json"))
 
 
+@llm
 @pytest.mark.parametrize("api", APIS)
 def test_the_llm_bot_speaks_each_api(inbox, agent, whasp, api):
     def model(call):
-        parameters, entry, answer = APIS[api](call, f"answer {len(whasp.calls)}")
+        parameters, entry, answer = vendor(api)(call, f"answer {len(whasp.calls)}")
         assert set(call.json) <= set(parameters.__annotations__)
         TypeAdapter(parameters).validate_python(call.json)
         TypeAdapter(list[entry]).validate_python(call.json["messages"])
@@ -124,6 +103,7 @@ def test_the_llm_bot_speaks_each_api(inbox, agent, whasp, api):
     ]
 
 
+@llm
 @pytest.mark.parametrize(
     ("api", "text", "stop", "cause", "attempts"),
     [
@@ -152,6 +132,7 @@ def test_the_llm_bot_neither_sends_nor_hides_a_cut_or_blank_answer(
     assert cause in shown["error"] and f"`{stop}`" in shown["error"]
 
 
+@llm
 @pytest.mark.parametrize("api", APIS)
 def test_the_llm_bot_leaves_room_for_long_thinking(unstarted, agent, whasp, api):
     def thinks_first(call):
@@ -166,6 +147,7 @@ def test_the_llm_bot_leaves_room_for_long_thinking(unstarted, agent, whasp, api)
     assert whasp.got[CHAT] == ["At nine."]
 
 
+@llm
 @pytest.mark.parametrize(("api", "status"), [("anthropic", 401), ("openai", 403)])
 def test_the_llm_bot_fetches_a_refused_key_again(stack, agent, whasp, api, status):
     def model(call):

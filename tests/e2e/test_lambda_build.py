@@ -31,6 +31,8 @@ RUSTC_ON_ARM = """#!/bin/sh
 {rustc} -vV | sed 's/^host: .*/host: aarch64-unknown-linux-gnu/'
 """
 ELF_X86_64 = b"\x3e\x00"
+# Link-time optimization is nearly all of a build's time, so only one build has it.
+NO_LTO = {"CARGO_PROFILE_RELEASE_LTO": "off"}
 
 
 @pytest.fixture
@@ -63,12 +65,14 @@ def test_a_panic_unwinds_because_the_profile_says_so(workspace):
 
     manifest = workspace / "Cargo.toml"
     manifest.write_text(manifest.read_text().replace('panic = "unwind"', ""))
-    assert subprocess.run(build(workspace, "sam build"), cwd=workspace).returncode == -signal.SIGABRT
+    assert (
+        subprocess.run(build(workspace, "sam build", **NO_LTO), cwd=workspace).returncode == -signal.SIGABRT
+    )
 
 
 @pytest.mark.parametrize("start", ["sam build", "cargo lambda build"])
 def test_the_functions_get_none_of_the_tools_features(workspace, start):
-    assert b"lean: true" in subprocess.check_output(build(workspace, start))
+    assert b"lean: true" in subprocess.check_output(build(workspace, start, **NO_LTO))
 
 
 @pytest.mark.parametrize("start", ["sam build", "cargo lambda build"])
@@ -76,4 +80,4 @@ def test_an_arm_machine_builds_for_the_stack_and_not_for_itself(workspace, start
     rustc = workspace / "rustc"
     rustc.write_text(RUSTC_ON_ARM.format(rustc=shlex.quote(shutil.which("rustc"))))
     rustc.chmod(0o755)
-    assert build(workspace, start, RUSTC=str(rustc)).read_bytes()[18:20] == ELF_X86_64
+    assert build(workspace, start, RUSTC=str(rustc), **NO_LTO).read_bytes()[18:20] == ELF_X86_64

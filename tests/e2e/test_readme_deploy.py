@@ -12,7 +12,7 @@ from manual import documented, shell
 from receivers import CLI, until
 
 # One worker takes them all, so that one emulator does.
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("readme")]
+pytestmark = pytest.mark.xdist_group("readme")
 
 
 @pytest.fixture(scope="module")

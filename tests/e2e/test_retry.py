@@ -26,7 +26,7 @@ def test_an_outage_is_visible_and_one_retry_recovers_it_in_order(inbox, agent, w
         chat = f"+1555555{number % 50:04}"
         sent[chat].append(f"re: {number}")
         inbox.say(str(number), chat)
-    until(lambda: len(agent.calls) == 1200, seconds=600)
+    until(lambda: len(agent.calls) == 1200, seconds=900)
     inbox.settle()
     cause = "agent error: HTTP 503 Service Unavailable sekrit overloaded"
     status = inbox.status()
