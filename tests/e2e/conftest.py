@@ -7,10 +7,7 @@ from mocks import Agent, AwsProxy, Whasp
 from receivers import Serve
 from stacks import Stack, deploy
 
-
-def pytest_collection_modifyitems(items):
-    """Long tests and groups go first, so that no worker is left with one when the others have finished."""
-    items.sort(key=lambda item: not any(map(item.get_closest_marker, ("long", "xdist_group"))))
+pytest_plugins = ["scheduling"]
 
 
 @pytest.fixture(scope="session")

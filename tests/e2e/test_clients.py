@@ -100,9 +100,10 @@ def test_stalled_uploads_make_way_for_a_large_delivery(serve, sent):
         client.close()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("filler", [b"x", b"\xff"], ids=["text", "invalid UTF-8"])
-def test_large_turns_share_a_budget_of_memory_and_hold_up_no_small_one(serve, agent, whasp, filler):
+def test_large_turns_share_a_budget_of_memory_and_hold_up_no_small_one(
+    serve, agent, whasp, filler, head_start
+):
     release = threading.Event()
 
     def answer(call):
@@ -114,6 +115,8 @@ def test_large_turns_share_a_budget_of_memory_and_hold_up_no_small_one(serve, ag
     for number in range(LARGE_CHATS):
         body = json.dumps(message("@", f"+1555{number}")).encode().replace(b"@", filler * 4_190_000)
         assert request(serve.url, body, signed(whasp.secret, f"evt_{number}", body)) == 204
+    # A debug build needs much of a core to store each of those within the time that a delivery has.
+    head_start()
     serve.say("small")
     until(lambda: whasp.got[CHAT])
     release.set()

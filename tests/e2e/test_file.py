@@ -46,7 +46,7 @@ def test_a_locked_file_is_a_503_and_a_running_turn_outlasts_it(serve, agent, wha
 def test_a_file_that_has_been_moved_away_is_a_503(serve, agent, name):
     event = message("hi")
     os.rename(serve.folder / name, serve.folder / "elsewhere")
-    assert serve.post(event) == 503 and "moved or deleted" in serve.logs()
+    assert serve.post(event) == 503 and until(lambda: "moved or deleted" in serve.logs())
     os.rename(serve.folder / "elsewhere", serve.folder / name)
     assert serve.post(event) == 204
     serve.settle()
@@ -113,7 +113,7 @@ def test_a_small_disk_fills_with_events_and_not_with_wal_and_serve_says_so(small
     assert request(healthz, method="GET") == 200
 
     stored = next(n for n in range(1000) if serve.post(message("x" * 8000, kind="other")) != 204)
-    assert stored > 300 and "the disk is nearly full" in serve.logs()
+    assert stored > 300 and until(lambda: "the disk is nearly full" in serve.logs())
     (disk / "more").write_bytes(b"x" * 100_000)
     serve.crash()
     assert request(healthz, method="GET") == 503

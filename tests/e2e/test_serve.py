@@ -20,7 +20,7 @@ from receivers import CHAT, message, until
 def test_with_no_setting_it_prints_a_command_that_works(unstarted):
     unstarted.settings = {}
     unstarted.start()
-    (command,) = re.findall(r"^    (.* send .*)", unstarted.logs(), re.MULTILINE)
+    (command,) = until(lambda: re.findall(r"^    (.* send .*)\n", unstarted.logs(), re.MULTILINE))
     sent = subprocess.run(
         shlex.split(command),
         cwd=unstarted.folder,
@@ -112,8 +112,12 @@ def test_log_lines_that_are_dropped_are_counted(unstarted):
 
 def test_a_misleading_setting_is_named_by_serve_and_by_status(serve):
     serve.configure(AGENT_EVENTS="message.send", BURST_WINDOW="15s")
-    for said in (serve.logs(), serve.run("status").stdout):
-        assert "AGENT_EVENTS names message.send" in said and "BURST_WINDOW is 15s" in said
+
+    def names_both(said):
+        return "AGENT_EVENTS names message.send" in said and "BURST_WINDOW is 15s" in said
+
+    until(lambda: names_both(serve.logs()))
+    assert names_both(serve.run("status").stdout)
 
 
 def test_a_restart_keeps_a_retrys_wait_and_place_and_takes_up_a_retry_made_meanwhile(serve, agent):
