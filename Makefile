@@ -22,7 +22,7 @@ FIRST ?= 0
 NODE ?= node
 FUZZ_SECONDS ?= 30
 
-.PHONY: test lint tools released watch sim mutants soak fuzz bench install-check deploy-check dependency-check
+.PHONY: test lint tools released watch sim mutants rule-mutants soak fuzz bench install-check deploy-check dependency-check
 .NOTPARALLEL:
 
 test: tools released
@@ -73,6 +73,14 @@ sim:
 
 mutants: .tools/dev/installed
 	$(DEV)/python dev/mutants.py
+
+.tools/bin/cargo-mutants:
+	cargo install --locked --root .tools cargo-mutants@27.1.0
+
+# Each change to the state machine must fail one of the tests beside it.
+rule-mutants: .tools/bin/cargo-mutants
+	.tools/bin/cargo-mutants mutants --package whasp-inbox-core --file 'shared/inbox/src/rules/*.rs' \
+		--output "$(TARGET)" -- --lib
 
 soak: .tools/dev/installed
 	cargo build --locked --release --package whasp-inbox

@@ -11,57 +11,53 @@ SEEDS = "5000"
 
 # A name, a file in shared/inbox/src, a pattern that occurs once in it, and what replaces that.
 MUTANTS = [
-    (
-        "re-sending on a duplicate",
-        "ingress.rs",
-        r"if stored\.is_waiting\(\) \{",
-        "if existing.is_none() {",
-    ),
-    (
-        "the fence",
-        "inbox.rs",
-        r"match self\.store\.update\(&changes, recent\)",
-        """let mut changes = changes.clone();
-        for change in &mut changes {
-            change.expected = self.record(&change.record.id).await?.map_or(change.expected, |now| now.stamp);
-        }
-        match self.store.update(&changes, recent)""",
-    ),
+    ("re-sending on a duplicate", "ingress.rs", r"stored\.fate == Fate::Waiting", "existing.is_none()"),
+    ("the fence", "inbox.rs", r"Some\(std::mem::take\(&mut chat\.version\)\)", "None"),
     (
         "fixed membership",
-        "worker/mod.rs",
-        r"let input = self\.read_events\(&turn\)",
-        """let mut regrown = turn.clone();
-        if let (false, Gathered::Closed(newer)) = (forming, self.gather(&turn.leader).await?) {
-            regrown.members.extend(newer);
-        }
-        let input = self.read_events(&regrown)""",
+        "rules/ticket.rs",
+        r"None => prepare\(turn\.clone\(\)\),",
+        "None => prepare(StoredTurn { others: Vec::new(), ..turn.clone() }),",
     ),
     (
         "storing the reply",
-        "worker/attempt.rs",
-        r"self\.inbox\.save_by\(stored, None, must_end\)\.await\?;",
-        "",
+        "rules/attempt.rs",
+        r"if !turn\.reply\.is_empty\(\) \{",
+        "if turn.reply.is_empty() && turn.used > MAX_ATTEMPTS {",
     ),
     (
-        "counting before the handler",
-        "worker/mod.rs",
-        r"self\.inbox\.save_by\(&mut turn, recent\.as_ref\(\), now \+ PATIENCE\)\.await\?;",
-        "if forming { self.inbox.save_by(&mut turn, recent.as_ref(), now + PATIENCE).await?; }",
+        "counting a crash",
+        "rules/attempt.rs",
+        r"fail\(state, state\.chat\.clone\(\), turn\.clone\(\), &failure,",
+        "fail(state, state.chat.clone(), StoredTurn { used: turn.used - 1, ..turn.clone() }, &failure,",
     ),
     (
         "the idempotency key",
-        "reply.rs",
-        r"let name = message_id\.unwrap_or\(turn\.as_str\(\)\);",
-        "let name = &fastrand::u64(..).to_string();",
+        "reply/mod.rs",
+        r"message_id\.unwrap_or\(turn\.id\.as_str\(\)\)",
+        "&fastrand::u64(..).to_string()",
     ),
+    ("the turn's id in its keys", "reply/mod.rs", r'generation\} \{\}", turn\.id', 'generation} {}", 0'),
     (
         "holding back a failed ticket's followers",
         "worker/batch.rs",
-        r"let kept = lane\.split_off\(index\);",
-        """for follower in &lane[index + 1..] { self.settle(follower, invocation).await; }
-        let kept = lane.split_off(index);""",
+        r"let kept = group\.split_off\(index\);",
+        """for follower in group[index + 1..].iter().rev() { self.settle(follower, invocation).await; }
+        let kept = group.split_off(index);""",
     ),
+    (
+        "knowing an echo by its text",
+        "transcript/matching.rs",
+        r"\.or_else\(\|\| self\.match_text\(report\)\)",
+        "",
+    ),
+    (
+        "taking back what a failed reply had answered",
+        "rules/report.rs",
+        r"chat\.answered_until = Time::default\(\);",
+        "",
+    ),
+    ("remembering an erasure", "rules/report.rs", r"erasure\.covers\(&report\.line\)", "false"),
 ]
 
 
@@ -99,7 +95,7 @@ def main() -> int:
         if built.returncode:
             raise SystemExit(f"{name}: the mutant does not build\n{built.stderr}")
         run = subprocess.run([copy / "target/sim/whasp-inbox-sim", SEEDS], capture_output=True, text=True)
-        caught = re.search(r"^seed \d+: (P\d|erase).*", run.stdout, re.MULTILINE)
+        caught = re.search(r"^seed \d+: (P\d+|erase).*", run.stdout, re.MULTILINE)
         print(f"without {name}: {caught[0][:150] if caught else 'NOT CAUGHT'}", flush=True)
         survivors += not caught
     return survivors

@@ -35,8 +35,8 @@ use clap::{CommandFactory, Parser};
 pub use secrecy::ExposeSecret;
 pub use whasp_inbox_core::settings::Source;
 pub use whasp_inbox_core::{
-    By, Event, EventId, Failure, Handler, HistoryEntry, Message, Next, Payload, Reply, Settings, Speaker,
-    Time, Turn,
+    By, Event, EventId, Failure, Handler, HistoryEntry, Message, Next, Number, Payload, Reaction, Reply,
+    Settings, Speaker, Time, Turn,
 };
 pub use whasp_inbox_http as http;
 

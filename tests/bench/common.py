@@ -12,7 +12,7 @@ KEY = os.urandom(32)
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
 
 
-def delivery(chat, text_bytes=120, event_id=None, key=KEY, kind="message.received"):
+def delivery(chat, text_bytes=120, event_id=None, key=KEY, kind="message.received", **fields):
     """The headers and body of a message with random text."""
     event_id, now = event_id or f"evt_{os.urandom(16).hex()}", int(time.time())
     created = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(now))
@@ -23,7 +23,7 @@ def delivery(chat, text_bytes=120, event_id=None, key=KEY, kind="message.receive
         "text": text,
         "media": None,
         "created_at": created,
-    }
+    } | fields
     body = json.dumps({"id": event_id, "type": kind, "created_at": created, "data": {"message": message}})
     mac = base64.b64encode(hmac.digest(key, f"{event_id}.{now}.{body}".encode(), "sha256")).decode()
     headers = {"webhook-id": event_id, "webhook-timestamp": str(now), "webhook-signature": f"v1,{mac}"}

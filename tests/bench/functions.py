@@ -151,8 +151,8 @@ class Bench:
                 "aws_calls": (services.calls.total() - calls) / events,
             }
 
-    def conversations(self, kind, reply_bytes=200):
-        """What one event costs, in 50 chats whose history is already full."""
+    def conversations(self, reply_bytes=200, echoes=False):
+        """What one exchange costs, in 50 chats whose history is already full."""
         services = self.fresh()
         services.reply_bytes = reply_bytes
         with (
@@ -173,11 +173,15 @@ class Bench:
                 if number == 12:
                     before = reading()
                 for chat in range(50):
-                    ingress.deliver(url_event(*delivery(f"+1555555{chat:04}", kind=kind)))
+                    ingress.deliver(url_event(*delivery(f"+1555555{chat:04}")))
                 time.sleep(0.03)
                 while services.tickets:
                     worker.work(services.tickets.pop(0))
-            return {name: (total - before[name]) / 300 for name, total in reading().items()}
+                    if echoes and services.sent:
+                        ingress.deliver(url_event(*delivery(kind="message.sent", **services.sent.pop())))
+            return {"events": 1 + echoes} | {
+                name: (total - before[name]) / 300 for name, total in reading().items()
+            }
 
     def worker_peak(self, events, text_bytes):
         services = self.fresh()
@@ -195,7 +199,7 @@ class Bench:
 
 
 def bill(used):
-    """Dollars per million events."""
+    """Dollars per million exchanges."""
     milliseconds = (
         (used["ingress ms"] + used["worker ms"]) * CORE_MB / MEMORY_MB
         + used["aws"] * AWS_CALL_MS
@@ -206,8 +210,8 @@ def bill(used):
         "table reads": used["read"] * READ,
         "7 days stored": used["stored bytes"] / 2**30 * STORED_GB * 7 / 30,
         # Ours is the send. The receive and the delete are Lambda's.
-        "queue": 3 * SQS,
-        "invocations": 2 * INVOKE,
+        "queue": 3 * SQS * used["events"],
+        "invocations": 2 * INVOKE * used["events"],
         "duration": milliseconds / 1000 * MEMORY_MB / 1024 * GB_SECOND,
         "logs": used["log bytes"] / 2**30 * LOG_GB,
     }
@@ -239,9 +243,12 @@ def run(folder, built, node):
     }
     side_by_side("Ingress, other requests", others, 3)
 
-    kinds = {kind: partial(bench.conversations, kind) for kind in ("message.received", "message.sent")}
-    kinds["received, 1 KB reply"] = partial(bench.conversations, "message.received", 1000)
-    used = side_by_side("One event, through ingress and worker", kinds, 5)
+    kinds = {
+        "200-byte reply": bench.conversations,
+        "1 KB reply": partial(bench.conversations, 1000),
+        "200, and message.sent": partial(bench.conversations, echoes=True),
+    }
+    used = side_by_side("One exchange, through ingress and worker", kinds, 5)
     side_by_side("Dollars per million", {kind: partial(bill, row) for kind, row in used.items()}, 1)
     large = {
         "4 MiB": partial(bench.worker_peak, 1, 4 * 2**20 - 1000),

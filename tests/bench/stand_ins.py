@@ -76,7 +76,7 @@ class Services:
 
     def __init__(self):
         self.reply_bytes = 200
-        self.items, self.by_chat, self.tickets = {}, defaultdict(dict), []
+        self.items, self.by_chat, self.tickets, self.sent = {}, defaultdict(dict), [], []
         self.calls, self.units = Counter(), Counter()
 
     def write(self, item, cost=1):
@@ -114,7 +114,11 @@ class Services:
                 self.write(item)
             case "TransactWriteItems":
                 for write in request["TransactItems"]:
-                    self.write(write["Put"]["Item"], cost=2)
+                    if "Put" in write:
+                        self.write(write["Put"]["Item"], cost=2)
+                    else:
+                        self.items.pop(write["Delete"]["Key"]["pk"]["S"], None)
+                        self.units["write"] += 2
             case "GetItem":
                 return {"Item": item} if (item := self.read(request["Key"])) else {}
             case "BatchGetItem":
@@ -127,7 +131,8 @@ class Services:
             case "Query":
                 values = {name: value["S"] for name, value in request["ExpressionAttributeValues"].items()}
                 entries = sorted(self.by_chat[values[":partition"]].items())
-                found = [entry for arrival, entry in entries if arrival >= values[":low"]][: request["Limit"]]
+                found = [entry for arrival, entry in entries if values[":low"] <= arrival <= values[":high"]]
+                found = found[:: 1 if request["ScanIndexForward"] else -1][: request["Limit"]]
                 self.units["read"] += math.ceil(sum(map(size, found)) / 4096) / 2
                 return {"Items": found}
             case "SendMessage":
@@ -139,6 +144,11 @@ class Services:
                 return {"SecretString": credentials if request["SecretId"] == "credentials" else SECRET}
             case "/agent":
                 return {"reply": "x" * self.reply_bytes}
+            case "/v1/messages":
+                self.sent.append(
+                    {"id": f"msg_{uuid.uuid4().hex}", "chat": request["to"], "text": request["text"]}
+                )
+                return {"id": self.sent[-1]["id"]}
         return {}
 
 

@@ -15,7 +15,7 @@ from receivers import CHAT
 ENV = os.environ | {"CARGO_TARGET_DIR": str(TARGET / "install-check")}
 
 BOT = """
-use whasp_inbox_core::{Failure, Reply, Turn};
+use whasp_inbox::{Failure, Reply, Turn};
 
 pub async fn shout(turn: Turn) -> Result<Reply, Failure> {
     Ok(Reply::text(turn.text.to_uppercase()))
@@ -27,11 +27,8 @@ fn main() -> std::process::ExitCode {
 }
 """
 WORKER = """
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), whasp_inbox_aws::Error> {
-    let lambda = whasp_inbox_aws::Lambda::start()?;
-    let whasp = whasp_inbox_api::Whasp::new(&lambda.settings()?)?;
-    lambda.run_worker(my_bot::shout, whasp).await
+fn main() -> std::process::ExitCode {
+    whasp_inbox::run_worker(|_| Ok(my_bot::shout))
 }
 """
 
@@ -99,12 +96,8 @@ def test_another_crate_builds_both_around_its_own_handler(clone, unstarted, stac
         "--git",
         clone.as_uri(),
         "whasp-inbox",
-        "whasp-inbox-api",
-        "whasp-inbox-aws",
-        "whasp-inbox-core",
         cwd=crate,
     )
-    cargo("add", "tokio", "--features", "macros,rt", cwd=crate)
     (crate / "src/bin").mkdir()
     for name, source in {"lib.rs": BOT, "bin/local.rs": LOCAL, "bin/worker.rs": WORKER}.items():
         (crate / "src" / name).write_text(source)

@@ -149,9 +149,9 @@ def test_a_batch_is_read_for_as_long_as_it_makes_progress(stack, proxy):
         proxy.faults["BatchGetItem"] = fault
 
     env = {"AWS_ENDPOINT_URL_DYNAMODB": proxy.url}
-    # One key in every second round: more than six rounds of each kind.
+    # One key in every second round, for the events and then their turns: over six rounds of each kind.
     answering(lambda: 1 - rounds() % 2)
-    assert ({listed["id"] for listed in stack.json("list", env=env)}, rounds()) == (ids, 16)
+    assert ({listed["id"] for listed in stack.json("list", env=env)}, rounds()) == (ids, 32)
     answering(lambda: 0)
     assert "keys stayed unprocessed" in stack.run("list", env=env, check=False).stderr
     assert rounds() == 6

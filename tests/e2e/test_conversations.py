@@ -23,12 +23,14 @@ def test_a_burst_out_of_order_is_one_sorted_turn_with_one_reply(inbox, agent, wh
         message(None, media={"url": "x"}),
         message("sekrit 3"),
     )
-    for event in (second, message("between", kind="message.sent"), third, photo, first):
+    between = message("between", kind="message.sent")
+    for event in (second, between, third, photo, first):
         assert inbox.post(event) == 204
     inbox.settle()
     text = "sekrit 1\nsekrit 2\nsekrit 3"
     events = [first, second, photo, third]
-    assert agent.turns == [
+    assert [entry["text"] for entry in agent.turns[0]["newer"]] == ["between"]
+    assert [turn | {"newer": []} for turn in agent.turns] == [
         {
             "id": second["id"],
             "type": "message.received",
@@ -37,12 +39,14 @@ def test_a_burst_out_of_order_is_one_sorted_turn_with_one_reply(inbox, agent, wh
             "text": text,
             "events": events,
             "history": [],
+            "newer": [],
+            "replay": False,
         }
     ]
     assert agent.calls[0].headers["authorization"] == f"Bearer {AGENT_TOKEN}"
-    assert (whasp.got, list(whasp.keys)) == (
-        {CHAT: [f"re: {text}"]},
-        [f"reply-{second['data']['message']['id']}"],
+    (key,) = whasp.keys
+    assert whasp.got == {CHAT: [f"re: {text}"]} and key.startswith(
+        f"reply-{second['data']['message']['id']}-"
     )
     assert inbox.show(third["id"])["reply"][0]["text"] == f"re: {text}"
 
@@ -118,7 +122,7 @@ def test_each_part_arrives_once_and_a_stored_answer_is_not_asked_for_again(inbox
     until(lambda: len(whasp.calls) == 4)
     inbox.settle()
     assert (whasp.got[CHAT], len(agent.calls), len(whasp.calls)) == (["a 1", "b 1", "c 1"], 1, 4)
-    assert list(whasp.keys) == ["reply-msg_1", "reply-msg_1-2", "reply-msg_1-3"]
+    assert [key[:12] for key in whasp.keys] == ["reply-msg_1-"] * 3
 
 
 def test_a_crash_before_the_answer_is_stored_asks_again_under_the_same_id(inbox, agent, whasp):
@@ -213,9 +217,9 @@ def test_only_a_reply_to_a_message_is_ever_sent(inbox, agent, whasp):
     assert [turn["type"] for turn in agent.turns[-2:]] == ["message.sent", "reaction.received"]
     # Neither message had an id, and their keys still differ.
     assert whasp.got == {CHAT: ["n8n", "half \ufffd"]}
-    assert inbox.status()["done"] == len(silent) + 5
-    # All but the empty body, the null and the blank text look like mistakes.
-    assert inbox.logs().count("has no `reply`") == len(silent) - 3
+    # Those with a `reply` of the wrong shape are dead, and the others with no `reply` draw a warning.
+    assert (inbox.status()["done"], inbox.status()["dead"]) == (len(silent) + 1, 4)
+    assert inbox.logs().count("has no `reply`") == 4
 
 
 def test_an_endless_agent_response_is_refused(inbox, agent, whasp):

@@ -155,7 +155,8 @@ def test_damaged_finished_rows_stop_no_command_and_cut_off_no_history(inbox, age
 def test_a_damaged_turn_or_chat_blocks_nothing_and_is_erasable(inbox, agent, whasp, kind):
     with running_turn(inbox, agent) as running:
         inbox.say("sekrit behind")
-        damage(inbox, kind, running if kind == "turn" else CHAT)
+        # The chat holds its running turn.
+        damage(inbox, "chat", CHAT)
         recover(inbox)
     inbox.settle()
     # The turn that was running is answered once, or is seen to be dead.
@@ -168,4 +169,13 @@ def test_a_damaged_turn_or_chat_blocks_nothing_and_is_erasable(inbox, agent, wha
     in_turn(inbox, "sekrit later")
     assert whasp.got[CHAT] == [*replies, "re: sekrit behind", "re: sekrit later"]
     inbox.run("erase", "--chat", CHAT, "--yes")
+    assert not re.search(rb"sekrit|15555550111", inbox.stored_bytes())
+
+
+def test_a_damaged_message_from_the_middle_of_a_burst_is_erased_with_its_turn(inbox):
+    inbox.configure(BURST_WINDOW="2s")
+    _, second = inbox.say("sekrit first"), inbox.say("sekrit second")
+    inbox.settle()
+    damage(inbox, "event", second)
+    assert inbox.json("erase", second, "--yes") == [{"events": 2}]
     assert not re.search(rb"sekrit|15555550111", inbox.stored_bytes())

@@ -63,25 +63,25 @@ def test_format_1_opens_whole_and_carries_on(restored, agent, whasp):
 def test_a_newer_file_is_refused_and_left_untouched(unstarted):
     path = shutil.copy(FIXTURES / "inbox.db", unstarted.folder)
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = unstarted.stored_bytes()
     for command in (["serve", "--listen", "127.0.0.1:0"], ["list"], ["erase", "--chat", CHAT, "--yes"]):
-        assert "format version 2" in unstarted.run(*command, check=False).stderr
+        assert "format version 3" in unstarted.run(*command, check=False).stderr
     assert unstarted.stored_bytes() == before
 
 
 def test_a_newer_record_or_ticket_is_refused_and_left_untouched(stack, agent):
-    item = {"pk": {"S": "event#evt_newer"}, "format": {"N": "2"}, "anything": {"S": "else"}}
+    item = {"pk": {"S": "event#evt_newer"}, "format": {"N": "3"}, "anything": {"S": "else"}}
     stack.dynamodb.put_item(TableName=stack.table, Item=item)
     tickets = [
         '{"format":1,"id":"evt_newer","issued_at":1,"by":"ingress"}',
-        '{"format":2,"event":"evt_newer"}',
+        '{"format":3,"event":"evt_newer"}',
     ]
     for group, ticket in enumerate(tickets):
         stack.enqueue(stack.queue, ticket, str(group))
-    assert "format version 2" in stack.run("show", "evt_newer", check=False).stderr
+    assert "format version 3" in stack.run("show", "evt_newer", check=False).stderr
     assert stack.post("{}", "evt_newer") == 503
     stack.settle()
     assert sorted(letter["Body"] for letter in stack.receive(stack.dead_letters)) == tickets
     assert (stack.items(), agent.calls) == ([item], [])
-    assert "a ticket has format version 2" in stack.logs()
+    assert "a ticket has format version 3" in stack.logs()

@@ -54,7 +54,8 @@ def test_named_turns_are_retried_in_their_order_and_others_are_left(inbox, agent
     assert "left alone" in inbox.run("retry", second).stderr
     assert (agent.texts, inbox.status()["dead_letters"]) == (["2", "3"], 1)
     assert [entry["text"] for entry in agent.turns[1]["history"]] == ["1", "2", "re: 2"]
-    inbox.run("retry", "--chat", CHAT)
+    assert f"{first} was left alone: it is overtaken" in inbox.run("retry", "--chat", CHAT).stderr
+    inbox.run("retry", first)
     inbox.settle()
     assert re.search(
         r"Earlier attempt .* reply too long.*\nAttempt 1 .* succeeded\nReply 1 .* sent\n +re: 1",

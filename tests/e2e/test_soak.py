@@ -62,6 +62,9 @@ def test_nothing_is_lost_doubled_or_reordered(unstarted, agent, whasp):
         try:
             for kill in range(1, KILLS + 1):
                 until(lambda kill=kill: len(repeats) * 5 >= EVENTS * kill // (KILLS + 1))
+                # The turns that the last kill cut short get to finish, or six kills would make them dead.
+                sent = len(whasp.calls)
+                until(lambda sent=sent: len(whasp.calls) > sent + 200 or not serve.status()["pending"])
                 time.sleep(random.random() / 50)
                 serve.crash()
             for done in senders:

@@ -7,7 +7,8 @@ from collections import defaultdict
 
 import pytest
 
-from builds import CURRENT, RELEASED
+from builds import CURRENT, RELEASED, Build
+from local_aws import ROOT
 from mocks import HANG_UP
 from receivers import message, until
 from stacks import Stack, deploy
@@ -143,8 +144,10 @@ class Desk:
         dead = sorted(row["id"] for row in inbox.json("list", "--status", "dead"))
         assert (dead, inbox.status()["dead_letters"]) == (sorted(map(self.id, self.dead)), len(self.dead))
         self.failing.clear()
+        waiting = {row["id"] for row in inbox.json("list", "--unanswered")}
+        assert waiting == {self.id(name) for name in self.dead if name != "overtaken"}
+        assert f"{self.id('overtaken')} was left alone" in inbox.run("retry", "--all").stderr
         inbox.run("retry", self.id("overtaken"))
-        inbox.run("retry", "--all")
         inbox.settle()
 
         erased = self.events.pop("to be erased")
@@ -226,6 +229,7 @@ def test_a_file_is_upgraded_by_a_restart(unstarted, open_desk, how):
         traffic.wait_for(10)
         desk.fill_with_unfinished()
         desk.check_that_both_tools_read_the_same()
+        assert "earlier release of `serve`" in serve.run("retry", "--all", check=False).stderr
         serve.process.send_signal(how)
         serve.process.wait(60)
         desk.failing -= set(desk.begun)
@@ -277,6 +281,9 @@ def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(
 
     with Traffic(stack) as traffic:
         traffic.wait_for(5)
+        # CloudFormation updates a function's role before its code.
+        deploy(stack.aws, stack.name, stack.folder, Build(ROOT, RELEASED.binaries), **parameters)
+        stack.stop_schedule()
         run(ingress=CURRENT, monitor=CURRENT)
         desk.say("new ingress and old worker", padding="z" * 500_000)
         desk.answered("new ingress and old worker")

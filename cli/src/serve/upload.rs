@@ -58,28 +58,34 @@ pub async fn read(body: &mut Incoming) -> Result<(Bytes, Room), Refusal> {
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(Refusal::BodyTooLarge);
     }
-    let (mut bytes, mut room) = (Vec::new(), Room::default());
+    // One buffer that grew would leave freed blocks of every size behind, outside the bound.
+    let (mut blocks, mut length, mut room) = (vec![Vec::new()], 0, Room::default());
     let (mut waited, mut next_step) = (Duration::ZERO, STEP_BYTES);
     loop {
         let asked = Instant::now();
         let frame = timeout(TICK, body.frame()).await;
         waited += asked.elapsed().min(TICK);
         match frame {
-            Ok(None) => return Ok((bytes.into(), room)),
+            Ok(None) if blocks.len() == 1 => return Ok((blocks.remove(0).into(), room)),
+            Ok(None) => return Ok((blocks.concat().into(), room)),
             Ok(Some(frame)) => {
                 let frame = frame.map_err(|_| Fault::unavailable("the body was cut off"))?;
                 let data = frame.into_data().unwrap_or_default();
-                if bytes.len() + data.len() > MAX_BODY_BYTES {
+                length += data.len();
+                if length > MAX_BODY_BYTES {
                     return Err(Refusal::BodyTooLarge);
                 }
-                room.cover(bytes.len() + data.len()).await;
-                bytes.extend_from_slice(&data);
+                room.cover(length).await;
+                match blocks.last_mut().filter(|block| block.len() + data.len() <= SMALL_BYTES) {
+                    Some(block) => block.extend_from_slice(&data),
+                    None => blocks.push(data.to_vec()),
+                }
             }
             Err(_) => {}
         }
-        if bytes.len() >= next_step {
-            (waited, next_step) = (Duration::ZERO, bytes.len() + STEP_BYTES);
-        } else if waited > STEP_TIME && bytes.len() > SMALL_BYTES && WAITING.load(Relaxed) > 0 {
+        if length >= next_step {
+            (waited, next_step) = (Duration::ZERO, length + STEP_BYTES);
+        } else if waited > STEP_TIME && length > SMALL_BYTES && WAITING.load(Relaxed) > 0 {
             return Err(Fault::unavailable("the body came too slowly while others waited for memory").into());
         }
     }

@@ -9,13 +9,13 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tracing::error;
 
 use crate::ids::{EventId, GroupId};
-use crate::log;
 use crate::model::{Chat, Erasure, Filed, Record};
 use crate::ports::{Document, Fault, Filter, Listed, Queue, Row, Store, Version, Write};
 use crate::rules::{Changes, State, TurnChange};
 use crate::stored::{self, format1};
 use crate::ticket::{Issuer, Ticket};
 use crate::time::{Clock, Time};
+use crate::{chunks, log};
 
 /// The most keys that one read of the store takes.
 pub(crate) const PAGE: usize = 100;
@@ -136,6 +136,10 @@ impl Inbox {
             });
         }
         for record in &mut events {
+            // Chunks go first: a tombstone no longer says where they are.
+            if record.is_erased() {
+                chunks::delete(self, &state.events[&record.id]).await?;
+            }
             let expected = std::mem::replace(&mut record.version, Version::fresh());
             writes.push(Write::Event(expected, Row::from(&*record)));
         }
@@ -145,8 +149,23 @@ impl Inbox {
         }));
         writes
             .extend(erasure.map(|it| Write::Put(None, stored::from_erasure(&state.group, &it, self.now()))));
-        if !writes.is_empty() {
-            self.store.commit(writes).await?;
+        let committed = if writes.is_empty() { Ok(()) } else { self.store.commit(writes).await };
+        if matches!(committed, Err(Fault::Conflict)) {
+            // A write whose answer was lost is repeated by the SDK, and then conflicts with itself.
+            let is_ours = match (&chat, events.first()) {
+                (_, Some(ours)) => {
+                    self.record(&ours.id).await?.is_some_and(|stored| stored.version == ours.version)
+                }
+                (Some(ours), None) if !ours.is_blank() => {
+                    self.chat(&state.group).await?.version == ours.version
+                }
+                _ => false,
+            };
+            if !is_ours {
+                return committed;
+            }
+        } else {
+            committed?;
         }
         notes.iter().for_each(|note| log::note(note, state, self.now()));
         state.events.extend(events.into_iter().map(|record| (record.id.clone(), record)));

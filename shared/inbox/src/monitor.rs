@@ -94,8 +94,10 @@ impl Monitor {
     async fn sweep_one(&self, summary: Summary, tickets: bool) -> Result<(), Fault> {
         let (inbox, record, now) = (&self.inbox, &summary.record, self.inbox.now());
         let is_last = summary.turn.as_ref().is_some_and(|turn| turn.used >= MAX_ATTEMPTS);
-        if record.is_damaged() || (is_last && summary.lease_until.is_some_and(|until| until <= now)) {
-            return change(inbox, record, self.timing, orders::bury).await.map(drop);
+        let may_be_dead =
+            record.is_damaged() || (is_last && summary.lease_until.is_some_and(|until| until <= now));
+        if may_be_dead && change(inbox, record, self.timing, orders::bury).await?.is_some() {
+            return Ok(());
         }
         let speaks_for_turn = summary.turn.as_ref().is_none_or(|turn| turn.id == record.id);
         if tickets && now >= stale_at(&summary) + if speaks_for_turn { Duration::ZERO } else { STALE_AFTER } {

@@ -3,7 +3,6 @@
 use futures_util::TryStreamExt;
 
 use super::{Stopped, named};
-use crate::chunks;
 use crate::event::{MESSAGE_FAILED, MESSAGE_SENT};
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{Inbox, PAGE, STORE_RETRY_TIME};
@@ -43,10 +42,13 @@ impl Eraser<'_> {
         for record in inbox.records(&named.cloned().collect::<Vec<_>>()).await? {
             self.turn(&record, false).await?;
         }
-        let mut pages = inbox.pages(Filter { chat: Some(group.clone()), ..Filter::default() }, PAGE);
-        while let Some(page) = pages.try_next().await? {
-            for record in page {
-                self.turn(&record, false).await?;
+        // A turn may have run during the first pass, and brought a report.
+        for _ in 0..2 {
+            let mut pages = inbox.pages(Filter { chat: Some(group.clone()), ..Filter::default() }, PAGE);
+            while let Some(page) = pages.try_next().await? {
+                for record in page {
+                    self.turn(&record, false).await?;
+                }
             }
         }
         super::unanswered::tidy(inbox, group, self.timing).await
@@ -90,10 +92,6 @@ impl Eraser<'_> {
             let Some(mut changes) = orders::erase(&state, inbox.erasure(&state.group).await?, &cx) else {
                 return Ok(());
             };
-            // Chunks go first: a tombstone no longer says where they are.
-            for erased in &changes.events {
-                chunks::delete(inbox, &state.events[&erased.id]).await?;
-            }
             if let Some(chat) = changes.chat.as_mut().filter(|chat| summarizes && chat.summarized) {
                 let mut rest = read::transcript(inbox, &state.group, chat, Depth::Summary).await?;
                 rest.turns.retain(|filed| !filed.turn.has(&record.id));

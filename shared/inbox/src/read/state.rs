@@ -39,9 +39,8 @@ pub(crate) async fn state(inbox: &Inbox, group: &GroupId, id: &EventId) -> Resul
     if !event.is_erased() && event.group() != *group {
         return Box::pin(self::state(inbox, &event.group(), id)).await;
     }
-    // A damaged event no longer names its turn, but it may lead one.
-    if let Some(turn) = event.turn().or(event.is_damaged().then_some(id)) {
-        state.filed = inbox.turns(std::slice::from_ref(turn)).await?.remove(turn);
+    if let Some(turn) = turn_of(inbox, &state, &event).await? {
+        state.filed = inbox.turns(std::slice::from_ref(&turn)).await?.remove(&turn);
         let events = state.filed.iter().flat_map(|filed| filed.turn.events());
         let missing: Vec<_> = events.filter(|id| !state.events.contains_key(id)).cloned().collect();
         state.add(inbox.records(&missing).await?);
@@ -50,6 +49,20 @@ pub(crate) async fn state(inbox: &Inbox, group: &GroupId, id: &EventId) -> Resul
         summarize(inbox, group, &mut state.chat).await?;
     }
     Ok(state)
+}
+
+/// The id of the filed turn that an event may be in. A damaged one no longer names it.
+async fn turn_of(inbox: &Inbox, state: &State, event: &Record) -> Result<Option<EventId>, Fault> {
+    if !event.is_damaged() {
+        return Ok(event.turn().cloned());
+    }
+    let turns = transcript(inbox, &state.group, &state.chat, Depth::Summary).await?.turns;
+    Ok(Some(
+        turns
+            .into_iter()
+            .find(|filed| filed.turn.has(&event.id))
+            .map_or(event.id.clone(), |filed| filed.turn.id),
+    ))
 }
 
 /// The state of an event that has been read before.

@@ -17,6 +17,9 @@ use crate::transcript::{MAX_ENTRIES, Matched, Said, Transcript};
 
 /// A worker reads no more events than this for one ticket.
 const MAX_EVENTS: usize = 2000;
+const WALK_PAGE: usize = 50;
+/// A turn that was last at work this long before a message was sent did not send it.
+const REPORT_MARGIN: Duration = Duration::from_secs(2 * 60 * 60);
 /// A report may have arrived this long before a message whose ticket is ahead of its own.
 const TICKET_SKEW: Duration = Duration::from_secs(5);
 
@@ -25,8 +28,8 @@ const TICKET_SKEW: Duration = Duration::from_secs(5);
 pub(crate) enum Depth {
     /// The turns that the chat names.
     Recent,
-    /// Until there is a full history for the turn formed at this time, whose events arrived before the other.
-    History { formed_at: Time, arrived_before: Time },
+    /// Until there is a full history for a turn, given the times of its forming and its last message.
+    History { formed_at: Time, written_at: Time, arrived_before: Time },
     /// To the turns that are known to be answered.
     Unanswered,
     /// As far as a worker can afford.
@@ -57,40 +60,78 @@ impl<'a> Reader<'a> {
     }
 
     async fn read(inbox: &'a Inbox, group: &GroupId, chat: &Chat, depth: Depth) -> Result<Self, Fault> {
-        let mut reader = Self::new(inbox, chat);
+        Self::new(inbox, chat).read_on(group, chat, depth).await
+    }
+
+    async fn read_on(self, group: &GroupId, chat: &Chat, depth: Depth) -> Result<Self, Fault> {
+        let (inbox, mut reader) = (self.inbox, self);
         let no_turn = reader.add_turns(&chat.recent).await?;
         // The chat also names reports from format 1, which no turn shows.
         let reports = inbox.records(&no_turn).await?;
         reader.reports.extend(reports.into_iter().filter(is_loose_report).map(|it| (it.id.clone(), it)));
 
-        let is_enough = |read: &Transcript| match depth {
-            Depth::Recent => true,
-            Depth::History { formed_at, .. } => {
-                !read.has_more || read.entries_before(formed_at) >= MAX_ENTRIES
+        // Each failure that has yet to be applied may take an entry away.
+        let wanted =
+            MAX_ENTRIES + reader.reports.values().filter(|report| report.kind == MESSAGE_FAILED).count();
+        let before = |formed_at, written_at| {
+            move |read: &Transcript| !read.has_more || read.entries_before(formed_at, written_at) >= wanted
+        };
+        match depth {
+            Depth::Recent => {}
+            // Turns are formed in nearly the order of arrival, and a backlog may lie in between.
+            Depth::History { formed_at, written_at, arrived_before } => {
+                reader.walk(group, None, PAGE, before(Time(i64::MAX), Time(i64::MAX))).await?;
+                reader
+                    .walk(group, Some(formed_at + TICKET_SKEW), PAGE, before(formed_at, written_at))
+                    .await?;
+                reader.walk(group, Some(arrived_before), MAX_EVENTS, before(formed_at, written_at)).await?;
             }
             Depth::Unanswered => {
-                !read.has_more || read.turns.iter().any(|filed| chat.has_answered(filed.turn.at))
+                let is_answered = |filed: &Filed| chat.has_answered(filed.turn.at);
+                reader
+                    .walk(group, None, usize::MAX, |read| {
+                        !read.has_more || read.turns.iter().any(is_answered)
+                    })
+                    .await?;
             }
-            Depth::Summary | Depth::Whole => false,
-        };
-        let (until, size, max) = match depth {
-            Depth::History { arrived_before, .. } => (Some(arrived_before), 2 * MAX_ENTRIES, MAX_EVENTS),
-            Depth::Summary => (None, PAGE, MAX_EVENTS),
-            _ => (None, PAGE, usize::MAX),
-        };
-        let mut pages = inbox.pages(Filter { until, ..talk(group) }, size);
-        for _ in 0..max / size {
-            if is_enough(&reader.transcript) {
-                return Ok(reader);
+            Depth::Summary | Depth::Whole => {
+                reader.transcript.has_more = true;
+                let max = if matches!(depth, Depth::Whole) { usize::MAX } else { MAX_EVENTS };
+                reader.walk(group, None, max, |_| false).await?;
+            }
+        }
+        Ok(reader)
+    }
+
+    /// Reads back along the chat's index from this time, for about `max` events at most.
+    async fn walk(
+        &mut self,
+        group: &GroupId,
+        until: Option<Time>,
+        max: usize,
+        is_enough: impl Fn(&Transcript) -> bool,
+    ) -> Result<(), Fault> {
+        let mut pages = self.inbox.pages(Filter { until, ..talk(group) }, WALK_PAGE);
+        for _ in 0..max / WALK_PAGE {
+            if is_enough(&self.transcript) {
+                break;
             }
             let Some(page) = pages.try_next().await? else {
-                reader.transcript.has_more = false;
-                return Ok(reader);
+                self.transcript.has_more &= until.is_some();
+                break;
             };
-            reader.add_events(page).await?;
+            self.add_events(page).await?;
         }
-        reader.transcript.has_more = true;
-        Ok(reader)
+        Ok(())
+    }
+
+    /// Reads back until it is known whether a report is about an earlier message.
+    async fn walk_to(&mut self, group: &GroupId, report: &Report) -> Result<(), Fault> {
+        let is_older = |filed: &Filed| filed.turn.touched_at() < report.line.at - REPORT_MARGIN;
+        let is_known = |read: &Transcript| {
+            !read.has_more || read.turns.iter().any(is_older) || read.has_message_of(report)
+        };
+        self.walk(group, None, MAX_EVENTS, is_known).await
     }
 
     /// Returns the ids that name no turn.
@@ -184,25 +225,29 @@ pub(crate) async fn for_attempt(
     inbox: &Inbox,
     state: &State,
     turn: &StoredTurn,
+    written_at: Time,
     retention: Duration,
 ) -> Result<Transcript, Fault> {
     let arrivals = || state.records(turn).map(|record| record.received_at);
     let (first, last) = (arrivals().min().unwrap_or(turn.at), arrivals().max().unwrap_or(turn.at));
-    let depth = Depth::History { formed_at: turn.at, arrived_before: last };
-    let mut reader = Reader::read(inbox, &state.group, &state.chat, depth).await?;
-    // A replay has skipped what lies between its history and the latest turns.
-    reader.transcript.has_more |= turn.replayed_at.is_some() && state.chat.has_more;
-
     let pending =
         Filter { status: Some(Status::Pending), since: Some(first - TICKET_SKEW), ..talk(&state.group) };
     let listed = inbox.store.list(&pending, 2 * MAX_ENTRIES).await?;
-    let is_news =
-        |id: &EventId| !turn.has(id) && !reader.transcript.turns.iter().any(|filed| filed.turn.has(id));
-    let news = listed.into_iter().filter(|entry| pending.kinds.contains(&entry.kind) && is_news(&entry.id));
-    let gathered = state.chat.gathered().iter().filter(|id| is_news(id)).cloned();
-    let mut events = inbox.records(&news.map(|entry| entry.id).chain(gathered).collect::<Vec<_>>()).await?;
+    let news = listed.into_iter().filter(|entry| pending.kinds.contains(&entry.kind)).map(|entry| entry.id);
+    let is_news = |id: &EventId| !turn.has(id) && !state.chat.recent.contains(id);
+    let ids: Vec<_> = news.chain(state.chat.gathered().iter().cloned()).filter(is_news).collect();
+    let mut events = inbox.records(&ids).await?;
     events.retain(|record| record.fate == Fate::Waiting);
+
+    let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
+    let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last };
+    let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
+    let reports: Vec<_> =
+        reader.reports.values().filter(|it| it.fate == Fate::Waiting).map(Report::of).collect();
+    for report in &reports {
+        reader.walk_to(&state.group, report).await?;
+    }
 
     // An expired turn can still be read for days, and a dead one never expires.
     let (mut transcript, oldest) = (reader.current().await?, inbox.now() - retention);
@@ -223,15 +268,9 @@ pub(crate) async fn for_report(inbox: &Inbox, state: &State, report: &Report) ->
     if latest.transcript.clone().apply(report) == Matched::Known {
         return Ok(latest.transcript);
     }
-    let recent = transcript(inbox, group, chat, Depth::Recent).await?;
-    let is_older = |filed: &Filed| filed.turn.touched_at() < report.line.at - Duration::from_secs(60 * 60);
-    if !recent.has_more
-        || recent.turns.iter().any(is_older)
-        || !matches!(recent.clone().apply(report), Matched::Added(_))
-    {
-        return Ok(recent);
-    }
-    transcript(inbox, group, chat, Depth::Summary).await
+    let mut reader = Reader::read(inbox, group, chat, Depth::Recent).await?;
+    reader.walk_to(group, report).await?;
+    reader.stored().await
 }
 
 /// Everything that is stored of what was said in a chat, oldest first.

@@ -12,6 +12,7 @@ use crate::model::{
 use crate::ports::Unsent;
 use crate::settings::SAVING;
 use crate::text::cut;
+use crate::time::Time;
 use crate::transcript::Transcript;
 
 const MAX_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -41,7 +42,7 @@ pub(super) fn begin(
     if !turn.reply.is_empty() {
         return send_from(state, chat, job, turn, Duration::ZERO, cx);
     }
-    let ask = Action::Ask { attempt: turn.used, limit: cx.timing.handler_timeout.min(time_left(&turn, cx)) };
+    let ask = Action::Ask { attempt: turn.used, until: deadline(&turn, cx) - SAVING };
     let is_first = turn.attempts.len() == 1
         && state.event().is_some_and(|event| event.fate == Fate::Waiting && !event.noted);
     run(state, chat, job, turn, cx).noting(is_first.then_some(Note::Seen)).then(ask)
@@ -69,15 +70,15 @@ fn is_own_ticket(state: &State, turn: &StoredTurn) -> bool {
 
 /// Stores the turn under this worker's lease.
 fn run(state: &State, mut chat: Chat, job: &Job, turn: StoredTurn, cx: &Context) -> Changes {
-    let must_end = turn.touched_at() + cx.timing.attempt();
+    let must_end = deadline(&turn, cx);
     let lease_until = job.invocation.map_or(must_end, |invocation| invocation.end.max(must_end));
     chat.phase = Phase::Running { turn, lease_until, worker: job.worker };
     filing::hold(state, chat)
 }
 
-/// The time that the attempt has for anything but its last write.
-fn time_left(turn: &StoredTurn, cx: &Context) -> Duration {
-    (turn.touched_at() + cx.timing.attempt() - SAVING).since(cx.now)
+/// When the running attempt must have ended, its last write included.
+fn deadline(turn: &StoredTurn, cx: &Context) -> Time {
+    turn.attempts.last().map_or(cx.now, |attempt| attempt.at) + cx.timing.attempt()
 }
 
 /// No retry makes an event readable. In a burst that has not yet begun, it dies alone.
@@ -158,8 +159,8 @@ fn send_from(
     *delivery = Delivery::Sending {
         again: matches!(delivery, Delivery::Unconfirmed | Delivery::Sending { again: true }),
     };
-    let limit = time_left(&turn, cx);
-    run(state, chat, job, turn, cx).then(Action::Send { index, throttled, limit })
+    let until = deadline(&turn, cx) - SAVING;
+    run(state, chat, job, turn, cx).then(Action::Send { index, throttled, until })
 }
 
 pub(super) fn sent(
@@ -171,7 +172,7 @@ pub(super) fn sent(
     result: &Result<Option<String>, Unsent>,
     cx: &Context,
 ) -> Step {
-    let (time_left, mut turn) = (time_left(turn, cx), turn.clone());
+    let (time_left, mut turn) = ((deadline(turn, cx) - SAVING).since(cx.now), turn.clone());
     let part = &mut turn.reply[index];
     let failure = match result {
         Ok(id) => {

@@ -4,7 +4,7 @@ use super::{Changes, Context, Note, State, TurnChange};
 use crate::ids::EventId;
 use crate::model::{Chat, Fate, Filed, Line, Phase, Record, Standing, StoredTurn};
 use crate::ports::Version;
-use crate::transcript::MAX_ENTRIES;
+use crate::transcript::MAX_RECENT;
 
 /// A turn keeps its lines only up to this size. Larger ones are read from its events.
 const MAX_LINES_BYTES: usize = 8 * 1024;
@@ -70,8 +70,8 @@ pub(super) fn remember(chat: &mut Chat, turn: &StoredTurn) {
     chat.answered_until = chat.answered_until.max(turn.answered_until().unwrap_or_default());
     chat.recent.retain(|id| *id != turn.id);
     chat.recent.insert(0, turn.id.clone());
-    chat.has_more |= chat.recent.len() > 2 * MAX_ENTRIES;
-    chat.recent.truncate(2 * MAX_ENTRIES);
+    chat.has_more |= chat.recent.len() > MAX_RECENT;
+    chat.recent.truncate(MAX_RECENT);
 }
 
 /// Makes dead, each by itself, the pending events that have been damaged or have lost their turn.

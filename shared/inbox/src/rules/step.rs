@@ -70,16 +70,16 @@ pub(crate) enum Action {
     ReadReport,
     /// Read all that an attempt needs, so that a slow store costs no attempt.
     Prepare(Box<StoredTurn>),
-    /// Call the handler.
+    /// Call the handler, for no longer than its timeout and not past this time.
     Ask {
         attempt: u32,
-        limit: Duration,
+        until: Time,
     },
     /// Send a part of the reply, which has been throttled for this long so far.
     Send {
         index: usize,
         throttled: Duration,
-        limit: Duration,
+        until: Time,
     },
     Sleep {
         wait: Duration,

@@ -3,7 +3,7 @@
 use super::{MAX_ENTRIES, Transcript};
 use crate::handler::{By, HistoryEntry};
 use crate::ids::EventId;
-use crate::model::{Filed, Line, Standing, StoredTurn, excerpt};
+use crate::model::{Filed, Line, ReplyPart, Standing, StoredTurn, excerpt};
 use crate::time::Time;
 
 /// An entry, and the turn that it belongs to.
@@ -15,67 +15,115 @@ pub struct Said {
     pub turn: EventId,
     /// Where that turn stands.
     pub standing: Standing,
-    /// When that turn was formed.
-    formed_at: Time,
 }
 
-pub(super) fn count(filed: &Filed) -> usize {
-    let lines = filed.turn.lines().iter().filter(|line| !line.failed);
-    lines.count() + filed.turn.reply.iter().filter(|part| part.sent_at().is_some()).count()
+/// Something that reached the other side.
+pub(super) struct Placed<'a> {
+    /// Its place in time, and whether it is just behind what was written then.
+    place: (Time, bool),
+    pub turn: &'a EventId,
+    /// Nothing for a message that is in no turn yet.
+    pub filed: Option<&'a Filed>,
+    what: What<'a>,
 }
 
-fn entry(line: &Line) -> HistoryEntry {
-    let (created_at, id, media) = (line.at, line.id.clone(), line.media.clone());
-    HistoryEntry { created_at, id, media, ..HistoryEntry::new(line.by, &line.text) }
+enum What<'a> {
+    Line(&'a Line),
+    Part(&'a ReplyPart, Time),
+}
+
+impl Placed<'_> {
+    fn formed_at(&self) -> Time {
+        self.filed.map_or(Time(i64::MAX), |filed| filed.turn.at)
+    }
+
+    /// Whether it is history to a turn formed at the one time, whose last message was written at the other.
+    fn is_before(&self, formed_at: Time, written_at: Time) -> bool {
+        match self.what {
+            What::Line(line) if line.by == By::Person => line.at <= written_at,
+            _ => self.formed_at() < formed_at,
+        }
+    }
+
+    fn entry(&self) -> HistoryEntry {
+        match self.what {
+            What::Line(Line { by, text, at, id, media, .. }) => HistoryEntry {
+                created_at: *at,
+                id: id.clone(),
+                media: media.clone(),
+                ..HistoryEntry::new(*by, text)
+            },
+            What::Part(part, created_at) => HistoryEntry {
+                created_at,
+                id: part.id.clone(),
+                ..HistoryEntry::new(By::Bot, excerpt(&part.text))
+            },
+        }
+    }
+}
+
+fn lines(filed: &Filed) -> impl Iterator<Item = &Line> {
+    filed.turn.lines().iter().filter(|line| !line.failed)
+}
+
+fn parts(filed: &Filed) -> impl Iterator<Item = (&ReplyPart, Time)> {
+    filed.turn.reply.iter().filter_map(|part| Some((part, part.sent_at()?)))
 }
 
 impl Transcript {
-    /// Everything that reached the other side, oldest first.
-    pub fn said(&self) -> Vec<Said> {
-        let lines = || self.turns.iter().flat_map(|filed| filed.turn.lines()).filter(|line| !line.failed);
-        let mut by_persons: Vec<_> =
-            lines().filter(|line| line.by == By::Person).map(|line| line.at).collect();
-        by_persons.sort_unstable();
+    /// Oldest first.
+    pub(super) fn placed(&self) -> Vec<Placed<'_>> {
+        let mut written: Vec<_> = self.turns.iter().flat_map(lines).map(|line| (line.at, line.by)).collect();
+        written.sort_unstable_by_key(|(at, _)| *at);
 
-        let mut placed = Vec::new();
-        for Filed { turn, standing } in &self.turns {
-            let said =
-                |entry| Said { entry, turn: turn.id.clone(), standing: standing.clone(), formed_at: turn.at };
-            let lines = turn.lines().iter().filter(|line| !line.failed);
-            placed.extend(lines.map(|line| ((line.at, false), said(entry(line)))));
+        let mut all = Vec::new();
+        for filed in &self.turns {
+            let turn = &filed.turn;
+            let placed = |place, what| Placed { place, turn: &turn.id, filed: Some(filed), what };
+            all.extend(lines(filed).map(|line| placed((line.at, false), What::Line(line))));
             let mut place = (turn.lines().last().map_or(turn.at, |line| line.at), false);
-            for (part, sent_at) in turn.reply.iter().filter_map(|part| Some((part, part.sent_at()?))) {
+            for (part, sent_at) in parts(filed) {
                 // A reply stays right behind the messages that it answers, whatever whasp's clock says,
-                // unless a person wrote in between or it was sent only in a replay.
-                let person = by_persons[..by_persons.partition_point(|at| *at <= sent_at)].last();
+                // unless a person wrote next and sooner, or it was sent only in a replay.
+                let later = written[written.partition_point(|(at, _)| *at <= place.0)..].iter();
+                let person =
+                    later.take_while(|(at, by)| *by == By::Person && *at <= sent_at).last().map(|(at, _)| at);
                 let replay = turn.replayed_at.filter(|at| *at <= sent_at).map(|_| &sent_at);
                 place = person.into_iter().chain(replay).map(|at| (*at, true)).fold(place, Ord::max);
-                let reply = HistoryEntry::new(By::Bot, excerpt(&part.text));
-                placed
-                    .push((place, said(HistoryEntry { created_at: sent_at, id: part.id.clone(), ..reply })));
+                all.push(placed(place, What::Part(part, sent_at)));
             }
         }
-        placed.extend(self.waiting.iter().map(|(id, line)| {
-            let formed_at = Time(i64::MAX);
-            (
-                (line.at, false),
-                Said { entry: entry(line), turn: id.clone(), standing: Standing::Queued, formed_at },
-            )
+        let waiting = self.waiting.iter();
+        all.extend(waiting.map(|(turn, line)| Placed {
+            place: (line.at, false),
+            turn,
+            filed: None,
+            what: What::Line(line),
         }));
-        placed.sort_by_key(|(place, said)| (*place, said.formed_at));
-        placed.into_iter().map(|(_, said)| said).collect()
+        all.sort_by_key(|placed| (placed.place, placed.formed_at()));
+        all
+    }
+
+    /// Everything that reached the other side, oldest first.
+    pub fn said(&self) -> Vec<Said> {
+        let said = |placed: Placed<'_>| {
+            let standing = placed.filed.map_or(Standing::Queued, |filed| filed.standing.clone());
+            Said { entry: placed.entry(), turn: placed.turn.clone(), standing }
+        };
+        self.placed().into_iter().map(said).collect()
+    }
+
+    /// How many entries are here for the history of a turn with these times.
+    pub fn entries_before(&self, formed_at: Time, written_at: Time) -> usize {
+        self.placed().iter().filter(|placed| placed.is_before(formed_at, written_at)).count()
     }
 
     /// The `history` and the `newer` of a turn whose last message was written at this time.
     pub fn around(&self, turn: &StoredTurn, written_at: Time) -> [Vec<HistoryEntry>; 2] {
-        let others = self.said().into_iter().filter(|said| !turn.has(&said.turn));
-        let (history, newer): (Vec<_>, Vec<_>) = others.partition(|said| match said.entry.by {
-            By::Person => said.entry.created_at <= written_at,
-            By::Customer | By::Bot => said.formed_at < turn.at,
-        });
-        [history, newer].map(|all| {
-            let surplus = all.len().saturating_sub(MAX_ENTRIES);
-            all.into_iter().skip(surplus).map(|said| said.entry).collect()
-        })
+        let others = self.placed().into_iter().filter(|placed| !turn.has(placed.turn));
+        let (history, newer): (Vec<_>, Vec<_>) =
+            others.partition(|placed| placed.is_before(turn.at, written_at));
+        [history, newer]
+            .map(|all| all[all.len().saturating_sub(MAX_ENTRIES)..].iter().map(Placed::entry).collect())
     }
 }

@@ -27,6 +27,11 @@ impl Transcript {
         self.match_id(report).or_else(|| self.match_text(report)).unwrap_or_else(|| self.add(report))
     }
 
+    /// Whether the message that a report is about is here.
+    pub fn has_message_of(&self, report: &Report) -> bool {
+        !matches!(self.clone().apply(report), Matched::Added(_))
+    }
+
     fn match_id(&mut self, report: &Report) -> Option<Matched> {
         let id = report.line.id.as_ref()?;
         self.turns.iter_mut().enumerate().find_map(|(index, Filed { turn, .. })| {

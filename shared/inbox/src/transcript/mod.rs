@@ -8,10 +8,11 @@ pub(crate) use self::matching::Matched;
 use crate::handler::By;
 use crate::ids::EventId;
 use crate::model::{Chat, Filed, Line, Standing};
-use crate::time::Time;
 
 /// How many entries `history` and `newer` have.
 pub(crate) const MAX_ENTRIES: usize = 20;
+/// How many turns a chat names at most.
+pub(crate) const MAX_RECENT: usize = 40;
 
 /// Some or all of a chat.
 #[derive(Clone, Debug, Default)]
@@ -27,11 +28,6 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    /// How many entries the turns formed before this time give.
-    pub fn entries_before(&self, at: Time) -> usize {
-        self.turns.iter().filter(|filed| filed.turn.at < at).map(entries::count).sum()
-    }
-
     /// The message turns that leave the customer waiting.
     pub fn unanswered<'a>(&'a self, chat: &'a Chat) -> impl Iterator<Item = &'a Filed> {
         self.turns.iter().filter(|filed| is_unanswered(filed) && !chat.has_answered(filed.turn.at))
@@ -41,14 +37,13 @@ impl Transcript {
     pub fn remember_recent(&self, chat: &mut Chat) {
         let mut turns: Vec<_> = self.turns.iter().collect();
         turns.sort_by_key(|filed| std::cmp::Reverse(filed.turn.replayed_at.unwrap_or(filed.turn.at)));
-        let mut entries = 0;
-        let needed = turns.into_iter().take(2 * MAX_ENTRIES).take_while(|filed| {
-            let is_needed = entries < MAX_ENTRIES;
-            // The messages of a replayed turn are old, and will not be among the last.
-            entries += if filed.turn.replayed_at.is_some() { 0 } else { entries::count(filed) };
-            is_needed
-        });
-        chat.recent = needed.map(|filed| filed.turn.id.clone()).collect();
+        let filed = self.placed().into_iter().rev().filter(|placed| placed.filed.is_some());
+        let needed: Vec<_> = filed.take(MAX_ENTRIES).map(|placed| placed.turn).collect();
+        // With no gaps, so that a report finds its turn even if that is in no history.
+        let count =
+            turns.iter().rposition(|filed| needed.contains(&&filed.turn.id)).map_or(0, |last| last + 1);
+        let count = if needed.len() < MAX_ENTRIES { turns.len() } else { count };
+        chat.recent = turns.iter().take(count.min(MAX_RECENT)).map(|filed| filed.turn.id.clone()).collect();
         chat.has_more = self.has_more || chat.recent.len() < self.turns.len();
         let reports = self.pending_reports.iter().filter(|(_, turn)| chat.recent.contains(turn));
         chat.recent.extend(reports.map(|(report, _)| report.clone()).collect::<Vec<_>>());

@@ -65,11 +65,13 @@ impl<H: Handler> Worker<H> {
                 )?;
                 Input::Report { report, transcript, erasure }
             }
-            Action::Ask { attempt, limit } => {
+            Action::Ask { attempt, until } => {
+                let limit = self.timing.handler_timeout.min(until.since(self.inbox.now()));
                 let turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
                 Input::Answered(self.ask(Turn { attempt, ..turn }, limit).await)
             }
-            Action::Send { index, throttled, limit } => {
+            Action::Send { index, throttled, until } => {
+                let limit = until.since(self.inbox.now());
                 let (request, turn) = request.as_ref().zip(state.chat.turn()).expect(PREPARED);
                 let key = idempotency_key(turn, request.message_id.as_deref(), index);
                 let timed_out = || Failure::retry("the attempt ran out of time").class("send timed out");
@@ -120,7 +122,8 @@ impl<H: Handler> Worker<H> {
 
         let mut transcript = None;
         if turn.reply.is_empty() && asked.is_message() && asked.chat.is_some() {
-            let said = read::for_attempt(&self.inbox, state, &turn, self.timing.retention).await?;
+            let said =
+                read::for_attempt(&self.inbox, state, &turn, written_at, self.timing.retention).await?;
             [asked.history, asked.newer] = transcript.insert(said).around(&turn, written_at);
         }
         let chat = asked.chat.clone().unwrap_or_default();

@@ -111,8 +111,10 @@ impl Oracle {
             }
             let own = event.turn.as_ref().and_then(|turn| self.turns.get(turn));
             let is_over = event.status != Some(Status::Pending) || seen.events.contains(id);
-            let rejoined =
-                event.damaged || world.dead_letters.ever_held(id) || own.is_some_and(|own| own.replays > 0);
+            let rejoined = event.damaged
+                || self.orders.contains_key(id)
+                || world.dead_letters.ever_held(id)
+                || own.is_some_and(|own| own.replays > 0);
             // A burst has the place of its last message, so other types of event pass its first.
             let is_in_burst =
                 !turn.is_message() && event.delivery.kind == RECEIVED && !world.timing.burst_window.is_zero();

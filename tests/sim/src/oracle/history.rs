@@ -35,10 +35,13 @@ impl Oracle {
                 .as_ref()?;
             Some(self.turns[turn].formed < formed)
         };
+        // A damaged message that is dismissed takes the place of its arrival.
+        let is_damaged =
+            |entry: &HistoryEntry| self.events.get(&EventId::new(&entry.text)).is_some_and(|it| it.damaged);
         let is_placed = |entries: &[HistoryEntry], before: bool| {
             entries
                 .iter()
-                .filter(|entry| entry.by != By::Person)
+                .filter(|entry| entry.by != By::Person && !is_damaged(entry))
                 .all(|entry| was_before(entry).unwrap_or(false) == before)
                 && entries
                     .iter()
@@ -48,29 +51,25 @@ impl Oracle {
         promise!(
             self,
             is_placed(&turn.history, true) && is_placed(&turn.newer, false),
-            "P11: {id} has {:?} and then {:?}", texts(&turn.history), texts(&turn.newer)
+            "P11: {id} has {:?} and then {:?}",
+            texts(&turn.history),
+            texts(&turn.newer)
         );
 
         // The storm is far shorter than the retention, and the one turn after it comes long after.
         if world.now().since(START) > world.timing.retention {
             return promise!(self, all.is_empty(), "P11: the history of {id} goes back past the retention");
         }
-        // A full list may lack what is older than its first message.
-        let first = |entries: &[HistoryEntry]| {
-            let written = entries
-                .iter()
-                .find(|entry| entry.by != By::Bot)
-                .map_or(Time(i64::MAX), |entry| entry.created_at);
-            if entries.len() < 20 { Time(0) } else { written }
-        };
-        self.check_whole(
-            &format!("the transcript of {id}"),
-            chat,
-            &all,
-            claimed,
-            first(&turn.history).max(first(&turn.newer)),
-            &own,
-        );
+        // Once a list is full, the last entries of both together must be there. Where a message came
+        // late, an older entry can stand in for one of the first two.
+        let mut written: Vec<_> =
+            [&turn.history, &turn.newer].into_iter().flat_map(|list| places(list)).collect();
+        written.sort_unstable();
+        let is_full = turn.history.len() == 20 || turn.newer.len() == 20;
+        let since = if is_full { written[written.len() - 18] } else { Time(0) };
+        let since =
+            since.max(places(&turn.history).next().filter(|_| turn.history.len() == 20).unwrap_or_default());
+        self.check_whole(&format!("the transcript of {id}"), chat, &all, claimed, since, &own);
         self.count(if turn.history.len() == 20 { "full histories" } else { "histories" });
         if turn.history.iter().any(|entry| entry.by == By::Person) {
             self.count("histories with a person");
@@ -93,7 +92,12 @@ impl Oracle {
             return;
         }
         let distinct: BTreeSet<_> = entries.iter().map(|entry| &entry.text).collect();
-        promise!(self, distinct.len() == entries.len(), "P11: {what} says something twice: {:?}", texts(entries.iter().copied()));
+        promise!(
+            self,
+            distinct.len() == entries.len(),
+            "P11: {what} says something twice: {:?}",
+            texts(entries.iter().copied())
+        );
         for HistoryEntry { text, by, .. } in entries {
             let source = self.events.get(&EventId::new(text.split('|').next().unwrap_or_default()));
             let is_kept = source.is_some_and(|it| {
@@ -155,11 +159,22 @@ impl Oracle {
             }
         }
         for text in expected {
-            promise!(self, entries.iter().any(|entry| entry.text == text), "P11: {what} lacks {text}");
+            promise!(
+                self,
+                entries.iter().any(|entry| entry.text == text),
+                "P11: {what} lacks {text}: {:?}",
+                texts(entries.iter().copied())
+            );
         }
     }
 }
 
 fn texts<'a>(entries: impl IntoIterator<Item = &'a HistoryEntry>) -> Vec<&'a str> {
     entries.into_iter().map(|entry| entry.text.as_str()).collect()
+}
+
+/// When each entry was written. A reply has the time of the next entry that is no reply.
+fn places(entries: &[HistoryEntry]) -> impl Iterator<Item = Time> {
+    let next_written = |index| entries[index..].iter().find(|entry: &&HistoryEntry| entry.by != By::Bot);
+    (0..entries.len()).map(move |index| next_written(index).map_or(Time(i64::MAX), |entry| entry.created_at))
 }

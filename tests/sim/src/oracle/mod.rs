@@ -32,7 +32,8 @@ struct EventSeen {
     /// Nothing until it is stored.
     status: Option<Status>,
     turn: Option<EventId>,
-    /// When it was first done or dead, and when it was erased.
+    /// When it was stored, when it was first done or dead, and when it was erased.
+    stored: Option<Tick>,
     ended: Option<Tick>,
     erased: Option<Tick>,
     damaged: bool,
@@ -102,7 +103,10 @@ pub(crate) use promise;
 impl Oracle {
     pub fn trace(&mut self, what: std::fmt::Arguments<'_>) {
         if TRACE.load(Relaxed) {
-            println!("{:10.3} {what}", self.traced_since.get_or_insert_with(Instant::now).elapsed().as_secs_f64());
+            println!(
+                "{:10.3} {what}",
+                self.traced_since.get_or_insert_with(Instant::now).elapsed().as_secs_f64()
+            );
         }
     }
 
@@ -118,13 +122,14 @@ impl Oracle {
 
     pub fn made(&mut self, delivery: &Delivery) {
         self.trace(format_args!("made {delivery:?}"));
-        let (offered_at, acknowledged_at, status, turn, ended, erased, damaged) = Default::default();
+        let (offered_at, acknowledged_at, status, turn, stored, ended, erased, damaged) = Default::default();
         let seen = EventSeen {
             delivery: delivery.clone(),
             offered_at,
             acknowledged_at,
             status,
             turn,
+            stored,
             ended,
             erased,
             damaged,

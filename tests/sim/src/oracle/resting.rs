@@ -76,6 +76,7 @@ pub fn check_finished(world: &World) {
                 || records.iter().any(|it| {
                     str::from_utf8(&it.body).is_ok_and(|body| body.contains(&text))
                         && !oracle.events[&it.id].damaged
+                        && oracle.events[&it.id].stored > event.erased
                 });
             let has_stalled =
                 delivery.chat.as_ref().is_some_and(|chat| oracle.stalled.contains(&GroupId::of_chat(chat)));

@@ -36,6 +36,7 @@ impl Oracle {
         let Some(seen) = self.events.get_mut(id) else {
             return promise!(self, false, "P1: {id} was stored, and whasp never sent it");
         };
+        seen.stored.get_or_insert(self.tick);
         seen.status = Some(new.status());
         seen.ended =
             seen.ended.or((new.status() != Status::Pending && !new.is_damaged()).then_some(self.tick));
