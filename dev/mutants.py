@@ -54,7 +54,7 @@ MUTANTS = [
     (
         "taking back what a failed reply had answered",
         "rules/report.rs",
-        r"chat\.answered_until = Time::default\(\);",
+        r"transcript\.take_back_failed\(&mut chat\);",
         "",
     ),
     ("remembering an erasure", "rules/report.rs", r"erasure\.covers\(&report\.line\)", "false"),

@@ -106,6 +106,8 @@ impl Handler for Obedient {
             "fail" => Err(Failure::retry("told to")),
             "later" => Err(Failure::retry_after(MINUTE * 60 / turn.attempt.pow(4), "told to")),
             "two parts" => Ok(Reply(vec!["one".into(), "two".into()])),
+            "give up" => Err(Failure::give_up("told to")),
+            _ if !turn.is_message() => Ok(Reply::none()),
             "hang" => std::future::pending().await,
             text => Ok(Reply::text(&text[..text.len().min(3000)])),
         }

@@ -1,6 +1,7 @@
 //! The tests that need no running product. One binary, so that it links once.
 
 mod conformance;
+mod conversations;
 mod events;
 mod harness;
 mod ingress;

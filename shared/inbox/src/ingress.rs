@@ -99,10 +99,7 @@ impl Ingress {
     async fn store(&self, id: &EventId, body: Bytes) -> Result<(), Fault> {
         let event = Event::parse(&body).ok();
         let mut record = Record::new(id.clone(), body, event.as_ref(), self.inbox.now());
-        if self.checks_erasures
-            && record.is_report()
-            && self.inbox.erasure(&record.group()).await?.covers(&Report::of(&record).line)
-        {
+        if self.checks_erasures && record.is_report() && self.is_erased(&record).await? {
             record = record.erased(record.received_at + Erasure::KEPT_FOR);
         }
         let existing = self.insert(&mut record, event.as_ref()).await?;
@@ -120,6 +117,17 @@ impl Ingress {
             info!(event_id = id.as_str(), r#type = kind, metric.Repeated = 1, "already stored");
         }
         Ok(())
+    }
+
+    /// By its text alone, a report may as well be about a reply that is still in the chat.
+    async fn is_erased(&self, report: &Record) -> Result<bool, Fault> {
+        let erasure = self.inbox.erasure(&report.group()).await?;
+        if erasure == Erasure::default() {
+            return Ok(false);
+        }
+        let line = Report::of(report).line;
+        Ok(erasure.names(&line)
+            || (erasure.covers(&line) && self.inbox.chat(&report.group()).await?.is_blank()))
     }
 
     /// Adds a new record, chunks first. Returns the record that already has its id, if any.

@@ -7,9 +7,10 @@ use tracing::{error, info, warn};
 
 use crate::chunks;
 use crate::failure::Failure;
+use crate::ids::GroupId;
 use crate::inbox::{Inbox, PAGE, visit_groups};
 use crate::model::{MAX_ATTEMPTS, Status};
-use crate::operator::{Unanswered, change};
+use crate::operator::{Unanswered, change, tidy};
 use crate::ports::{Fault, Filter};
 use crate::read::{Summary, summarize};
 use crate::rules::orders;
@@ -62,12 +63,15 @@ impl Monitor {
             metric.OldestPendingSeconds = oldest,
             "checked: {dead} dead, oldest pending {oldest} s"
         );
-        let waiting = Unanswered(inbox).count_and_tidy(self.timing).await;
-        if let Ok(chats) = waiting.as_ref().map(|count| count.records) {
-            info!(metric.UnansweredChats = chats, "checked: {chats} customers unanswered");
-        }
-        self.sweep(Filter::status(Status::Pending), true).await?;
-        chunks::delete_orphans(inbox).await.and(waiting.map(drop))
+        let unanswered = async {
+            let (chats, stale) = Unanswered(inbox).count_and_stale().await?;
+            info!(metric.UnansweredChats = chats.records, "checked: {} customers unanswered", chats.records);
+            visit_groups(stale, GroupId::clone, |group| async move { tidy(inbox, &group, self.timing).await })
+                .await
+        };
+        // Side by side, so that neither can keep the other from being done.
+        let (counted, swept) = tokio::join!(unanswered, self.sweep(Filter::status(Status::Pending), true));
+        swept.and(counted).and(chunks::delete_orphans(inbox).await)
     }
 
     /// How long ago the oldest pending event arrived.

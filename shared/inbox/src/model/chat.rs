@@ -27,7 +27,7 @@ pub struct Chat {
     /// Whether there may be earlier ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_more: bool,
-    /// When its latest turn was formed.
+    /// When its latest message turn was formed.
     pub(crate) latest: Time,
     /// The turns formed before this time are answered, by something that was said later.
     pub(crate) answered_until: Time,
@@ -104,6 +104,13 @@ impl Chat {
     /// Whether something has been said to the customer since a turn that was formed at this time.
     pub(crate) fn has_answered(&self, at: Time) -> bool {
         at < self.answered_until
+    }
+
+    /// Takes in what a turn has said to the customer, if anything.
+    pub(crate) fn credit(&mut self, turn: &mut StoredTurn) {
+        if let Some(until) = turn.answered_until().filter(|until| *until > self.answered_until) {
+            turn.answered_before = std::mem::replace(&mut self.answered_until, until);
+        }
     }
 
     /// Whether the customer may be waiting. If this is false, no turn of theirs is unanswered.

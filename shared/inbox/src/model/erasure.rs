@@ -18,34 +18,56 @@ const NEAR: Duration = Duration::from_secs(20 * 60);
 pub(crate) struct Erasure {
     /// When the whole chat was erased.
     pub everything_until: Option<Time>,
-    /// Of each message that was sent: the mark of its id, or that of its text with a time.
-    marks: Vec<(String, Option<Time>)>,
+    marks: Vec<Mark>,
+}
+
+/// A message that was sent to the customer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Mark {
+    at: Time,
+    id: Option<String>,
+    text: Option<String>,
 }
 
 impl Erasure {
     /// whasp gives up on an event after eight hours.
     pub const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
-    /// Adds what a turn has sent to the customer.
+    /// Adds what a turn has sent to the customer. Only the latest messages are remembered.
     pub fn add(&mut self, turn: &StoredTurn) {
+        let of = |at, id: &Option<String>, text: &str| Mark {
+            at,
+            id: id.as_deref().map(mark),
+            text: Some(mark(excerpt(text).trim())),
+        };
         let by_person = turn.lines().iter().filter(|line| line.by == By::Person);
-        let ids = (turn.reply.iter().map(|part| &part.id).chain(by_person.map(|line| &line.id))).flatten();
-        self.marks.extend(ids.chain(&turn.failed_ids).map(|id| (mark(id), None)));
-        // Where only one turn goes, another's message may have the same text, so an id is preferred.
-        let by_text = turn.reply.iter().filter(|part| part.id.is_none() || self.everything_until.is_some());
-        let texts = by_text
-            .map(|part| (mark(excerpt(&part.text).trim()), part.sent_at().or(Some(turn.touched_at()))));
-        self.marks.extend(texts.collect::<Vec<_>>());
+        self.marks.extend(by_person.map(|line| of(line.at, &line.id, &line.text)));
+        self.marks.extend(
+            turn.reply
+                .iter()
+                .map(|part| of(part.sent_at().unwrap_or(turn.touched_at()), &part.id, &part.text)),
+        );
+        self.marks.extend(turn.failed_ids.iter().map(|id| Mark {
+            at: turn.touched_at(),
+            id: Some(mark(id)),
+            text: None,
+        }));
+        self.marks.sort();
         self.marks.drain(..self.marks.len().saturating_sub(MAX_MARKS));
     }
 
-    /// Whether a reported message is one of those erased.
+    /// Whether a reported message is one of those erased, by its id or its time.
+    pub fn names(&self, line: &Line) -> bool {
+        let id = line.id.as_deref().map(mark);
+        self.everything_until.is_some_and(|until| line.at <= until)
+            || self.marks.iter().any(|it| it.id.is_some() && it.id == id)
+    }
+
+    /// The same, or by its text, for a message that is known to be in no turn that is left.
     pub fn covers(&self, line: &Line) -> bool {
-        let (id, text) = (line.id.as_deref().map(mark), mark(line.text.trim()));
-        let matches = |(mark, sent_at): &(String, Option<Time>)| match sent_at {
-            None => Some(mark) == id.as_ref(),
-            Some(at) => *mark == text && line.at.distance(*at) < NEAR,
-        };
-        self.everything_until.is_some_and(|until| line.at <= until) || self.marks.iter().any(matches)
+        let text = Some(mark(line.text.trim()));
+        let by_text = |it: &Mark| it.id.is_none() || line.id.is_none() || self.everything_until.is_some();
+        self.names(line)
+            || self.marks.iter().any(|it| by_text(it) && it.text == text && line.at.distance(it.at) < NEAR)
     }
 }

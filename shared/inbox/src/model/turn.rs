@@ -42,6 +42,9 @@ pub struct StoredTurn {
     /// Of a person's message: it answers the turns formed before this time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) answers_until: Option<Time>,
+    /// What the chat took to be answered before this turn, in case its words prove not to have arrived.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) answered_before: Time,
     /// How often a part that failed to arrive has been given up for a new one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) generation: u32,
@@ -214,6 +217,7 @@ impl StoredTurn {
             holder: None,
             lines: None,
             answers_until: None,
+            answered_before: Time::default(),
             generation: 0,
             failed_ids: Vec::new(),
             begun_in_format_1: false,
@@ -244,6 +248,14 @@ impl StoredTurn {
         let by_person = self.lines().iter().any(|line| line.by == By::Person && !line.failed);
         let by_bot = self.reply.iter().any(|part| part.sent_at().is_some());
         self.answers_until.filter(|_| by_person).or(by_bot.then_some(self.at))
+    }
+
+    /// If all that it sent has failed: the time that it had wrongly made the chat answered until.
+    pub(crate) fn taken_back(&self) -> Option<Time> {
+        let has_failed = self.generation > 0
+            || self.undelivered().is_some()
+            || self.lines().iter().any(|line| line.failed);
+        (has_failed && self.answered_until().is_none()).then(|| self.answers_until.unwrap_or(self.at))
     }
 
     /// Why a part of its reply failed to arrive, if one did.

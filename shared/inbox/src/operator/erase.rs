@@ -9,7 +9,7 @@ use crate::inbox::{Inbox, PAGE, STORE_RETRY_TIME};
 use crate::model::{Erasure, Phase, Record, Report};
 use crate::ports::{Fault, Filter};
 use crate::read::{self, Depth};
-use crate::rules::{Changes, Context, State, orders};
+use crate::rules::{Changes, Context, State, TurnChange, orders};
 use crate::settings::Timing;
 
 /// `erase`.
@@ -50,6 +50,11 @@ impl Eraser<'_> {
                     self.turn(&record, false).await?;
                 }
             }
+        }
+        // TTL removes an event and its turn one by one, so a turn can be left that no event leads to.
+        for id in chat.recent {
+            let changes = Changes { turn: Some(TurnChange::Delete(id)), ..Changes::default() };
+            inbox.commit(&mut state, changes, self.timing.retention).await?;
         }
         super::unanswered::tidy(inbox, group, self.timing).await
     }

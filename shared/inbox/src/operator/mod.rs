@@ -11,6 +11,7 @@ pub use self::dismiss::Dismisser;
 pub use self::erase::Eraser;
 pub use self::retry::{Retriable, Retrier};
 pub use self::unanswered::Unanswered;
+pub(crate) use self::unanswered::tidy;
 use crate::ids::EventId;
 use crate::inbox::{Inbox, STORE_RETRY_TIME};
 use crate::model::Record;

@@ -48,16 +48,8 @@ impl Unanswered<'_> {
         Ok(self.count_and_stale().await?.0)
     }
 
-    /// [`count`](Self::count), and then writes the summaries that proved to be out of date.
-    pub(crate) async fn count_and_tidy(self, timing: Timing) -> Result<Count, Fault> {
-        let (count, stale) = self.count_and_stale().await?;
-        for group in stale {
-            tidy(self.0, &group, timing).await?;
-        }
-        Ok(count)
-    }
-
-    async fn count_and_stale(self) -> Result<(Count, Vec<GroupId>), Fault> {
+    /// [`count`](Self::count), and the chats whose summary proved to be out of date.
+    pub(crate) async fn count_and_stale(self) -> Result<(Count, Vec<GroupId>), Fault> {
         let (candidates, more) = self.candidates(None, MAX_COUNTED).await?;
         let checked = self.check_all(candidates, false).await?;
         let records = checked.iter().filter(|(_, checked)| !checked.turns.is_empty()).count() as u64;
@@ -127,7 +119,7 @@ impl Unanswered<'_> {
 }
 
 /// Makes a chat's summary afresh, and removes the chat if nothing is left of it.
-pub(super) async fn tidy(inbox: &Inbox, group: &GroupId, timing: Timing) -> Result<(), Fault> {
+pub(crate) async fn tidy(inbox: &Inbox, group: &GroupId, timing: Timing) -> Result<(), Fault> {
     let once = || async {
         let mut chat = inbox.chat(group).await?;
         read::transcript(inbox, group, &chat, Depth::Summary).await?.summarize(&mut chat);

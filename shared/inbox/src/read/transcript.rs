@@ -87,7 +87,11 @@ impl<'a> Reader<'a> {
                 reader.walk(group, Some(arrived_before), MAX_EVENTS, before(formed_at, written_at)).await?;
             }
             Depth::Unanswered => {
-                let is_answered = |filed: &Filed| chat.has_answered(filed.turn.at);
+                // A replay, or a person's message that came late, is among the latest turns out of its order.
+                let is_in_order =
+                    |turn: &StoredTurn| turn.replayed_at.is_none() && turn.answers_until.is_none();
+                let is_answered =
+                    |filed: &Filed| is_in_order(&filed.turn) && chat.has_answered(filed.turn.at);
                 reader
                     .walk(group, None, usize::MAX, |read| {
                         !read.has_more || read.turns.iter().any(is_answered)
@@ -127,7 +131,9 @@ impl<'a> Reader<'a> {
 
     /// Reads back until it is known whether a report is about an earlier message.
     async fn walk_to(&mut self, group: &GroupId, report: &Report) -> Result<(), Fault> {
-        let is_older = |filed: &Filed| filed.turn.touched_at() < report.line.at - REPORT_MARGIN;
+        // A failure can be reported days after the send.
+        let is_older =
+            |filed: &Filed| !report.line.failed && filed.turn.touched_at() < report.line.at - REPORT_MARGIN;
         let is_known = |read: &Transcript| {
             !read.has_more || read.turns.iter().any(is_older) || read.has_message_of(report)
         };
@@ -230,21 +236,20 @@ pub(crate) async fn for_attempt(
 ) -> Result<Transcript, Fault> {
     let arrivals = || state.records(turn).map(|record| record.received_at);
     let (first, last) = (arrivals().min().unwrap_or(turn.at), arrivals().max().unwrap_or(turn.at));
-    let pending =
-        Filter { status: Some(Status::Pending), since: Some(first - TICKET_SKEW), ..talk(&state.group) };
-    let listed = inbox.store.list(&pending, 2 * MAX_ENTRIES).await?;
-    let news = listed.into_iter().filter(|entry| pending.kinds.contains(&entry.kind)).map(|entry| entry.id);
+    // Since the turn before, since during an upgrade an old worker finishes reports without noting them.
+    let since = Filter { since: Some(first.min(state.chat.latest) - TICKET_SKEW), ..talk(&state.group) };
+    let listed = inbox.store.list(&since, 2 * MAX_ENTRIES).await?;
+    let news = listed.into_iter().filter(|entry| since.kinds.contains(&entry.kind)).map(|entry| entry.id);
     let is_news = |id: &EventId| !turn.has(id) && !state.chat.recent.contains(id);
     let ids: Vec<_> = news.chain(state.chat.gathered().iter().cloned()).filter(is_news).collect();
     let mut events = inbox.records(&ids).await?;
-    events.retain(|record| record.fate == Fate::Waiting);
+    events.retain(|record| record.fate == Fate::Waiting || is_loose_report(record));
 
     let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
     let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last };
     let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
-    let reports: Vec<_> =
-        reader.reports.values().filter(|it| it.fate == Fate::Waiting).map(Report::of).collect();
+    let reports: Vec<_> = reader.reports.values().filter(|it| ids.contains(&it.id)).map(Report::of).collect();
     for report in &reports {
         reader.walk_to(&state.group, report).await?;
     }
@@ -258,11 +263,7 @@ pub(crate) async fn for_attempt(
 /// Enough to tell which message a report is about.
 pub(crate) async fn for_report(inbox: &Inbox, state: &State, report: &Report) -> Result<Transcript, Fault> {
     let (group, chat) = (&state.group, &state.chat);
-    // A failure can make any earlier turn unanswered again.
-    if report.error.is_some() {
-        return transcript(inbox, group, chat, Depth::Summary).await;
-    }
-    // Nearly every other report is the echo of the latest reply.
+    // Nearly every report is the echo of the latest reply.
     let mut latest = Reader::new(inbox, chat);
     latest.add_turns(&chat.recent[..chat.recent.len().min(1)]).await?;
     if latest.transcript.clone().apply(report) == Matched::Known {

@@ -51,7 +51,9 @@ pub(super) fn begin(
 fn count(state: &State, job: &Job, turn: &StoredTurn, cx: &Context) -> (Chat, StoredTurn) {
     let (mut chat, mut turn) = (state.chat.clone(), turn.clone());
     chat.ungather(|id| turn.has(id));
-    chat.latest = chat.latest.max(turn.at);
+    if state.is_message_turn(&turn) {
+        chat.latest = chat.latest.max(turn.at);
+    }
     if turn.attempts.len() >= KEPT_ATTEMPTS {
         turn.attempts.remove(0);
     }

@@ -57,17 +57,17 @@ pub(super) fn put(state: &State, mut turn: StoredTurn, standing: Standing) -> Ch
 }
 
 /// Files a turn that has ended.
-pub(super) fn file(state: &State, mut chat: Chat, turn: StoredTurn, standing: Standing) -> Changes {
+pub(super) fn file(state: &State, mut chat: Chat, mut turn: StoredTurn, standing: Standing) -> Changes {
     if state.is_message_turn(&turn) && state.group.is_conversation() {
-        remember(&mut chat, &turn);
+        remember(&mut chat, &mut turn);
         chat.unanswered = chat.unanswered.max(standing.is_unanswered().then_some(turn.at));
     }
     Changes { chat: Some(chat), ..put(state, turn, standing) }
 }
 
 /// Tells the chat of a turn in which something was said.
-pub(super) fn remember(chat: &mut Chat, turn: &StoredTurn) {
-    chat.answered_until = chat.answered_until.max(turn.answered_until().unwrap_or_default());
+pub(super) fn remember(chat: &mut Chat, turn: &mut StoredTurn) {
+    chat.credit(turn);
     chat.recent.retain(|id| *id != turn.id);
     chat.recent.insert(0, turn.id.clone());
     chat.has_more |= chat.recent.len() > MAX_RECENT;

@@ -31,8 +31,8 @@ pub(super) fn note(
     match matched {
         Matched::Known => return changes.then(action),
         Matched::Added(index) => {
-            let turn = transcript.turns[index].turn.clone();
-            filing::remember(&mut chat, &turn);
+            let mut turn = transcript.turns[index].turn.clone();
+            filing::remember(&mut chat, &mut turn);
             let standing =
                 if job.wanted { Standing::Queued } else { Standing::Done(Outcome::Silent, cx.expiry()) };
             let put = filing::put(state, turn, standing);
@@ -44,18 +44,15 @@ pub(super) fn note(
             if let Standing::Done(outcome, expires_at) = standing {
                 if let (Outcome::Replied, Some(undelivered)) = (&outcome, turn.undelivered()) {
                     *outcome = undelivered;
+                    chat.unanswered = chat.unanswered.max(Some(turn.at));
                     changes.notes.push(Note::Undelivered(turn.id.clone()));
                 }
                 // A person's message from format 1 has had no turn until now.
                 *expires_at = if *expires_at == Time::default() { cx.expiry() } else { *expires_at };
             }
-            chat.answered_until = chat.answered_until.max(turn.answered_until().unwrap_or_default());
+            chat.credit(turn);
             changes.turn = Some(TurnChange::Put(Box::new(transcript.turns[index].clone())));
-            // What never arrived has answered nothing.
-            if report.error.is_some() {
-                chat.answered_until = Time::default();
-                transcript.summarize(&mut chat);
-            }
+            transcript.take_back_failed(&mut chat);
         }
     }
     Changes { chat: Some(chat), ..changes }.then(action)

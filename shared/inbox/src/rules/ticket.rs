@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Action, Changes, Context, Job, Note, State, Step, Verdict, attempt, burst, filing, orders};
-use crate::model::{Fate, Filed, Phase, Record, Standing, Status, StoredTurn};
+use crate::model::{Chat, Fate, Filed, Phase, Record, Standing, Status, StoredTurn};
 use crate::ticket::Issuer;
 use crate::time::Time;
 
@@ -70,12 +70,23 @@ fn carry_on(state: &State, job: &Job, turn: &StoredTurn, cx: &Context) -> Step {
         Phase::Idle => unreachable!("an idle chat has no turn"),
     };
     match time_until(until, running, job, cx) {
-        Some(wait) => Verdict::Wait(wait).into(),
+        Some(wait) => note_receipt(state, job).then(Verdict::Wait(wait)),
         // On AWS, the lease has been wait enough.
         None if running => {
             attempt::crashed(state, turn, job.invocation.is_none(), &job.receipt, cx).then(Action::Restart)
         }
         None => prepare(turn.clone()),
+    }
+}
+
+/// After a restart or a redelivery, the ticket that waits has another receipt.
+fn note_receipt(state: &State, job: &Job) -> Changes {
+    match state.chat.phase.clone() {
+        Phase::BackingOff { turn, until, receipt } if receipt != job.receipt => {
+            let phase = Phase::BackingOff { turn, until, receipt: job.receipt.clone() };
+            Changes::of_chat(Chat { phase, ..state.chat.clone() })
+        }
+        _ => Changes::default(),
     }
 }
 

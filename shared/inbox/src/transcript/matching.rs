@@ -24,7 +24,8 @@ pub(crate) enum Matched {
 impl Transcript {
     /// Takes in a report.
     pub fn apply(&mut self, report: &Report) -> Matched {
-        self.match_id(report).or_else(|| self.match_text(report)).unwrap_or_else(|| self.add(report))
+        let matched = self.match_id(report).or_else(|| self.match_text(report));
+        matched.or_else(|| self.match_persons_text(report)).unwrap_or_else(|| self.add(report))
     }
 
     /// Whether the message that a report is about is here.
@@ -76,6 +77,22 @@ impl Transcript {
         part.echoed |= !line.failed;
         part.id = part.id.take().or_else(|| line.id.clone());
         Some(Matched::Changed(index))
+    }
+
+    /// Likewise for a person's message, of which one report says that it was sent and the other that it failed.
+    fn match_persons_text(&mut self, report: &Report) -> Option<Matched> {
+        let other = &report.line;
+        let is_same = |line: &&mut Line| {
+            let is_alike = line.text == other.text && line.at.distance(other.at) < NEAR;
+            line.by == By::Person
+                && line.failed != other.failed
+                && (line.id.is_none() || other.id.is_none())
+                && is_alike
+        };
+        self.turns.iter_mut().enumerate().find_map(|(index, filed)| {
+            filed.turn.lines.iter_mut().flatten().find(is_same)?.failed = true;
+            Some(if other.failed { Matched::Changed(index) } else { Matched::Known })
+        })
     }
 
     fn add(&mut self, report: &Report) -> Matched {

@@ -7,7 +7,7 @@ pub use self::entries::Said;
 pub(crate) use self::matching::Matched;
 use crate::handler::By;
 use crate::ids::EventId;
-use crate::model::{Chat, Filed, Line, Standing};
+use crate::model::{Chat, Filed, Line, Standing, StoredTurn};
 
 /// How many entries `history` and `newer` have.
 pub(crate) const MAX_ENTRIES: usize = 20;
@@ -49,11 +49,26 @@ impl Transcript {
         chat.recent.extend(reports.map(|(report, _)| report.clone()).collect::<Vec<_>>());
     }
 
+    /// What never arrived has answered nothing. Answers that have since expired or been erased stand.
+    pub fn take_back_failed(&self, chat: &mut Chat) {
+        let turns = || self.turns.iter().map(|filed| &filed.turn);
+        let is_wrong =
+            |turn: &&StoredTurn, until| turn.taken_back() == Some(until) && turn.answered_before < until;
+        while let Some(turn) = turns().find(|turn| is_wrong(turn, chat.answered_until)) {
+            chat.answered_until = turn.answered_before;
+        }
+        chat.answered_until =
+            turns().filter_map(StoredTurn::answered_until).fold(chat.answered_until, Ord::max);
+    }
+
     /// Makes the chat's summary afresh. What it knew to be answered stays so.
     pub fn summarize(&self, chat: &mut Chat) {
         self.remember_recent(chat);
         let turns = || self.turns.iter().map(|filed| &filed.turn);
-        chat.latest = turns().map(|turn| turn.at).fold(chat.latest, Ord::max);
+        chat.latest = turns()
+            .filter(|turn| turn.answers_until.is_none())
+            .map(|turn| turn.at)
+            .fold(chat.latest, Ord::max);
         chat.answered_until =
             turns().filter_map(|turn| turn.answered_until()).fold(chat.answered_until, Ord::max);
         chat.unanswered =

@@ -36,16 +36,16 @@ pub fn check_erased(world: &World, chat: &str, id: Option<&EventId>, began: Inst
 pub fn check_dead_are_visible(world: &World) {
     let (letters, oracle) = (world.dead_letters.tickets(), &mut *world.oracle.lock());
     for (id, turn) in oracle.turns.iter().filter(|(_, turn)| !turn.events.is_empty()) {
-        let leader = &oracle.events[id];
-        let is_together = turn.events.iter().all(|event| oracle.events[event].status == leader.status);
+        let first = &oracle.events[id];
+        let is_together = turn.events.iter().all(|event| oracle.events[event].status == first.status);
         promise!(oracle, is_together, "the events of {id} have parted");
         // The last attempt may have been made by the ticket of an erased or damaged event, or by a
         // follower's after the turn's own had gone to the dead-letter queue and been cleared.
-        let is_other_ticket = leader.delivery.chat.as_ref().is_some_and(|chat| oracle.erasing.contains(chat))
+        let is_other_ticket = first.delivery.chat.as_ref().is_some_and(|chat| oracle.erasing.contains(chat))
             || oracle.events.values().any(|event| event.damaged)
             || turn.events.iter().any(|event| world.dead_letters.ever_held(event));
         let has_letter = letters.iter().any(|ticket| turn.events.contains(&ticket.id));
-        let needs_letter = leader.status == Some(Status::Dead) && world.serve.is_none() && !is_other_ticket;
+        let needs_letter = first.status == Some(Status::Dead) && world.serve.is_none() && !is_other_ticket;
         promise!(
             oracle,
             has_letter || !needs_letter,

@@ -81,6 +81,15 @@ fn a_failure_takes_back_the_reply_and_all_that_it_had_answered() {
     );
     assert!(chat(&changes).may_be_waiting() && chat(&changes).answered_until == Time::default());
 
+    // What was answered before it stays so, though the turn that answered it is no longer there.
+    let mut later = replied(Some("ma"));
+    later.turn.answered_before = at(-900.0);
+    let changes = failed(
+        later,
+        "Delete; idle, a done, b#1 failed is undelivered, log seen, log skipped, log undelivered",
+    );
+    assert_eq!(chat(&changes).answered_until, at(-900.0));
+
     let dismissed =
         Filed { standing: Standing::Done(Outcome::Dismissed, Time::default()), ..replied(Some("ma")) };
     let changes = failed(dismissed, "Delete; idle, a done, b#1 failed is dismissed, log seen, log skipped");

@@ -59,6 +59,10 @@ fn the_chats_turn_goes_first_when_it_is_due() {
         (given().running(turn("a", 1), US, 5.0), "prepare a#1"),
         (given().backing_off(turn("a", 1), 5.0), "Wait(5s)"),
         (given().backing_off(turn("a", 1), 5.0).in_serve(), "Wait(5s)"),
+        (
+            given().backing_off(turn("a", 1), 5.0).and(|it| it.job.receipt = "new".into()),
+            "Wait(5s); backing off a#1 to 5",
+        ),
         (given().backing_off(turn("b c", 1), 0.0), "prepare b+c#1"),
         (given().backing_off(turn("a", 1), 0.0).fate("a", damaged(true)), "prepare a#1"),
         (given().filed(turn("a", 1), done()).backing_off(turn("a", 1), 0.0), "Restart; idle"),
