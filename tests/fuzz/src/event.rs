@@ -2,7 +2,7 @@
 #![no_main]
 
 use serde_json::Value;
-use whasp_inbox_core::{Event};
+use whasp_inbox_core::Event;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let event = Event::parse(body);

@@ -2,7 +2,7 @@
 #![no_main]
 
 use http::{HeaderMap, HeaderValue};
-use whasp_inbox_core::{Time};
+use whasp_inbox_core::Time;
 use whasp_inbox_core::backend::{Claim, Keys};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -1,7 +1,7 @@
 //! A queue message is a ticket that survives a round trip, or an error.
 #![no_main]
 
-use whasp_inbox_core::backend::{Ticket};
+use whasp_inbox_core::backend::Ticket;
 
 libfuzzer_sys::fuzz_target!(|body: &str| {
     if let Ok(ticket) = Ticket::decode(body) {

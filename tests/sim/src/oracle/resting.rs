@@ -64,7 +64,9 @@ pub fn check_finished(world: &World) {
             promise!(oracle, false, "P2: {id} has no record");
             continue;
         };
-        let is_dismissed = turn.is_some_and(|turn| turn.outcome == Some(Outcome::Dismissed));
+        // A damaged report that was dismissed gets another outcome if a later one is about its message.
+        let is_dismissed = turn.is_some_and(|turn| turn.outcome == Some(Outcome::Dismissed))
+            || (event.damaged && oracle.dismissed.contains(id));
         if record.is_erased() {
             promise!(
                 oracle,
