@@ -54,6 +54,35 @@ Parameters:
     Default: 7
     MinValue: 1
     MaxValue: 3650
+  RetryFor:
+    Description: How long a turn waits for an outage of the agent or of whasp to end. 0s turns catching up off.
+    Type: String
+    Default: 24h
+    AllowedPattern: ^(0s|[1-9][0-9]{0,3}[sm]|[1-9][0-9]?h|([1-9]|[12][0-9]|30)d)$
+    ConstraintDescription: must be 0s, or a duration such as 90m, 24h or 3d, up to 30d
+  PauseFor:
+    Description: How long a chat stays paused for a person.
+    Type: String
+    Default: 12h
+    AllowedPattern: ^([1-9][0-9]{0,3}[smh]|[1-9][0-9]{0,2}d)$
+    ConstraintDescription: must be a duration such as 30m, 12h or 90d, under 1000d
+  PauseOnSent:
+    Description: Whether a message that someone else sends to a customer pauses that chat.
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+  ReplyLimit:
+    Description: How many turns of one chat are answered before it is paused as a loop, or off.
+    Type: String
+    Default: 30/5m 200/24h
+    AllowedPattern: ^(off|([1-9][0-9]{0,5}/([1-9][0-9]{0,2}[sm]|([1-9]|1[0-9]|2[0-4])h|1d)([ ,]|$)){1,4})$
+    ConstraintDescription: must be off, or up to four limits such as 30/5m,200/24h, each of 24h or less
+  StateRetention:
+    Description: How long the agent's state for a chat is kept after that chat's last turn.
+    Type: String
+    Default: 90d
+    AllowedPattern: ^([1-9][0-9]{0,3}[smh]|[1-9][0-9]{0,2}d)$
+    ConstraintDescription: must be a duration such as 30m, 12h or 90d, under 1000d
   LogRetentionDays:
     Description: How long logs are kept.
     Type: Number
@@ -238,6 +267,11 @@ Resources:
           RETRY_BASE: !Sub ${RetryBaseSeconds}s
           HANDLER_TIMEOUT: !Sub ${HandlerTimeoutSeconds}s
           RETENTION: !Sub ${RetentionDays}d
+          RETRY_FOR: !Ref RetryFor
+          PAUSE_FOR: !Ref PauseFor
+          PAUSE_ON_SENT: !Ref PauseOnSent
+          REPLY_LIMIT: !Ref ReplyLimit
+          STATE_RETENTION: !Ref StateRetention
       Events:
         Tickets:
           Type: SQS
@@ -271,7 +305,7 @@ Resources:
                 Action: ["dynamodb:Query"]
                 Resource: !Sub ${Table.Arn}/index/by_chat
               - Effect: Allow
-                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes", "sqs:SendMessage"]
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
                 Action: ["secretsmanager:GetSecretValue"]
@@ -288,7 +322,7 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: {Binary: monitor}
     Properties:
-      Description: Recovers events that have no ticket, and publishes the inbox's health
+      Description: Recovers events that have no ticket, catches up after an outage, and publishes the inbox's health
       CodeUri: .
       Role: !GetAtt MonitorRole.Arn
       LoggingConfig: {LogGroup: !Ref MonitorLogs, LogFormat: JSON, SystemLogLevel: WARN}
@@ -299,7 +333,11 @@ Resources:
         Variables:
           CREDENTIALS_SECRET_ARN: !GetAtt CredentialsSecret.Id
           WHASP_API_URL: !Ref WhaspApiUrl
+          DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+          RETRY_BASE: !Sub ${RetryBaseSeconds}s
           RETENTION: !Sub ${RetentionDays}d
+          RETRY_FOR: !Ref RetryFor
+          PAUSE_FOR: !Ref PauseFor
       Events:
         Timer:
           Type: Schedule
@@ -330,6 +368,9 @@ Resources:
                 Action: ["sqs:SendMessage"]
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility"]
+                Resource: !GetAtt DeadLetterQueue.Arn
+              - Effect: Allow
                 Action: ["secretsmanager:GetSecretValue"]
                 Resource: !GetAtt CredentialsSecret.Id
 
@@ -351,7 +392,8 @@ Resources:
     Properties:
       AlarmDescription: !Sub >-
         The dead-letter queue is not empty. Run `whasp-inbox status --stack ${AWS::StackName}` for the
-        cause, fix it, and run `whasp-inbox retry --all --stack ${AWS::StackName}`.
+        cause, and fix it. Stranded turns then come back by themselves; for the others, run `whasp-inbox
+        retry --all --stack ${AWS::StackName}`.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
@@ -401,13 +443,32 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
 
+  WaitingForPersonAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        A chat waits for a person: the agent has handed it off, or the customer has written while it was
+        paused. Run `whasp-inbox list --unanswered --stack ${AWS::StackName}`, read the chat with `chat`, and
+        answer with `say`.
+      Namespace: WhaspInbox
+      MetricName: WaitingForPerson
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
   OldestPendingAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: !Sub >-
         An event has been pending for over 20 minutes. Run `whasp-inbox list --status pending --stack
-        ${AWS::StackName}`. If the events show errors, fix the agent; if they have no attempts, raise
-        MaxConcurrency.
+        ${AWS::StackName}`. If the events show errors or are stranded, fix the agent; if they have no
+        attempts, raise MaxConcurrency.
       Namespace: WhaspInbox
       MetricName: OldestPendingSeconds
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
@@ -537,7 +598,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: >-
-        The monitor has not reported for 15 minutes, so stranded events are not recovered and other alarms
+        The monitor has not reported for 15 minutes, so nothing is recovered and other alarms
         are blind. Read its log, and check that its schedule is enabled. On a new stack this clears with the
         first run.
       Namespace: WhaspInbox
@@ -574,13 +635,17 @@ Resources:
             ["AWS/Lambda", "UrlRequestLatency", "FunctionName", "${Ingress}"],
             ["WhaspInbox", "TurnMilliseconds", "Stack", "${AWS::StackName}", {"yAxis": "right"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-           "title": "Retries and dead turns", "stat": "Sum", "period": 300, "region": "${AWS::Region}", "metrics": [
+           "title": "Retries, dead turns, handoffs and loops", "stat": "Sum", "period": 300, "region": "${AWS::Region}", "metrics": [
             ["WhaspInbox", "Retries", "Stack", "${AWS::StackName}"],
-            ["WhaspInbox", "DeadTurns", "Stack", "${AWS::StackName}"]]}},
+            ["WhaspInbox", "DeadTurns", "Stack", "${AWS::StackName}"],
+            ["WhaspInbox", "Handoffs", "Stack", "${AWS::StackName}"],
+            ["WhaspInbox", "Loops", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
            "title": "Dead and unanswered now", "stat": "Maximum", "period": 300, "region": "${AWS::Region}", "metrics": [
             ["WhaspInbox", "DeadRecords", "Stack", "${AWS::StackName}"],
             ["WhaspInbox", "UnansweredChats", "Stack", "${AWS::StackName}"],
+            ["WhaspInbox", "WaitingForPerson", "Stack", "${AWS::StackName}"],
+            ["WhaspInbox", "StrandedChats", "Stack", "${AWS::StackName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"],
             ["WhaspInbox", "FailedDeliveries", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {

@@ -29,6 +29,12 @@ pub enum Command {
     Show(commands::show::Args),
     /// Show what was said in a chat, oldest first
     Chat(commands::chat::Args),
+    /// Write to a customer as a person. This does not pause the chat
+    Say(commands::say::Args),
+    /// Take a chat over: the bot says nothing in it for a while
+    Pause(commands::pause::Args),
+    /// Hand a chat back to the bot
+    Resume(commands::pause::Chat),
     /// Give dead or unanswered turns six fresh attempts
     Retry(commands::retry::Args),
     /// Close dead or unanswered turns, and keep their text

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use secrecy::SecretString;
@@ -16,8 +15,6 @@ use crate::file_secret;
 use crate::setup::Setup;
 use crate::target::Common;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
 pub enum Backend {
     File(Arc<Database>),
     Stack(Box<Stack>),
@@ -27,14 +24,21 @@ pub fn cannot_use(path: &Path) -> String {
     format!("cannot use {}", path.display())
 }
 
-/// The settings that can draw a warning, as the template makes them from its parameters.
-fn stack_setting(stack: &Stack, name: &str) -> Option<String> {
-    match name {
-        "AGENT_EVENTS" => stack.parameter("AgentEvents").map(Into::into),
-        "BURST_WINDOW" => Some(format!("{}s", stack.parameter("BurstWindowSeconds")?)),
-        "BURST_MAX_WAIT" => Some(format!("{}s", stack.parameter("BurstMaxWaitSeconds")?)),
-        _ => None,
-    }
+/// The settings that bear on the commands, as the template makes them from its parameters.
+fn stack_settings(stack: &Stack) -> Result<Settings> {
+    let setting = |name: &str| {
+        let (parameter, unit) = match name {
+            "AGENT_EVENTS" => ("AgentEvents", ""),
+            "BURST_WINDOW" => ("BurstWindowSeconds", "s"),
+            "BURST_MAX_WAIT" => ("BurstMaxWaitSeconds", "s"),
+            "RETENTION" => ("RetentionDays", "d"),
+            "RETRY_FOR" => ("RetryFor", ""),
+            "PAUSE_FOR" => ("PauseFor", ""),
+            _ => return None,
+        };
+        Some(format!("{}{unit}", stack.parameter(parameter)?))
+    };
+    Settings::read(&Source(&setting)).context("a parameter of the stack cannot be used")
 }
 
 impl Backend {
@@ -88,37 +92,33 @@ impl Backend {
             Self::File(db) => Setup::read(db)?,
             Self::Stack(stack) => Setup {
                 url: Some(stack.webhook_url.clone()),
-                secret_setting: None,
                 agent: stack.parameter("AgentUrl").is_some(),
                 api_url: stack.parameter("WhaspApiUrl").is_some(),
                 api_key: stack.credentials.credentials().await?.api_key.is_some(),
-                print_replies: false,
-                retention: Some(self.retention()?),
-                warnings: Settings::read(&Source(&|name| stack_setting(stack, name)))?.warnings(),
+                warnings: stack_settings(stack)?.warnings(),
+                ..Setup::default()
             },
         })
     }
 
     /// The worker's settings, as far as they bear on the commands.
     pub fn timing(&self) -> Result<Timing> {
-        Ok(Timing { retention: self.retention()?, ..Settings::read(&Source(&|_| None))?.timing })
+        let (setup, default) = match self {
+            Self::File(db) => (Setup::read(db)?, Settings::read(&Source(&|_| None))?.timing),
+            Self::Stack(stack) => return Ok(stack_settings(stack)?.timing),
+        };
+        Ok(Timing {
+            retention: setup.retention.unwrap_or(default.retention),
+            pause_for: setup.pause_for.unwrap_or(default.pause_for),
+            retry_for: setup.retry_for.unwrap_or(default.retry_for),
+            ..default
+        })
     }
 
     /// Removes the dead letters of turns that are no longer dead. A file has none to remove.
     pub async fn clear_dead_letters(&self) -> Result<(), Fault> {
         let Self::Stack(stack) = self else { return Ok(()) };
         clear_dead_letters(&stack.inbox, &stack.dead_letters).await
-    }
-
-    fn retention(&self) -> Result<Duration> {
-        let retention = match self {
-            Self::File(db) => Setup::read(db)?.retention,
-            Self::Stack(stack) => stack
-                .parameter("RetentionDays")
-                .and_then(|days| days.parse().ok())
-                .map(|days: u32| DAY * days),
-        };
-        Ok(retention.unwrap_or(DAY * 7))
     }
 
     /// A file has no dead-letter queue apart from its dead records.

@@ -17,6 +17,7 @@ pub enum Api {}
 pub enum Worker {}
 
 pub const SECRET: &str = "WHASP_WEBHOOK_SECRET";
+const PAUSE_ON_SENT: &str = "PAUSE_ON_SENT";
 
 impl Set for Secret {
     const SETTINGS: &[[&str; 3]] = &[[SECRET, "SECRET", "One or more signing secrets, separated by spaces"]];
@@ -46,6 +47,23 @@ impl Set for Worker {
         ["HANDLER_TIMEOUT", "DURATION", "How long the handler may take [default: 60s]"],
         ["MAX_CONCURRENCY", "NUMBER", "How many turns run at once [default: 50]"],
         ["RETENTION", "DURATION", "How long a finished event is kept [default: 7d]"],
+        [
+            "RETRY_FOR",
+            "DURATION",
+            "How long a turn waits for an outage to end; 0s for not at all [default: 24h]",
+        ],
+        ["PAUSE_FOR", "DURATION", "How long a chat stays paused for a person [default: 12h]"],
+        [
+            PAUSE_ON_SENT,
+            "true|false",
+            "Pause a chat when someone else writes to its customer [default: false]",
+        ],
+        ["REPLY_LIMIT", "LIMITS", "How many turns of one chat are answered, or off [default: 30/5m 200/24h]"],
+        [
+            "STATE_RETENTION",
+            "DURATION",
+            "How long the agent's state outlives a chat's last turn [default: 90d]",
+        ],
     ];
 }
 
@@ -87,7 +105,11 @@ impl<S: Set> Args for Flags<S> {
                 .hide_env_values(true)
                 .global(true)
                 .help_heading("Settings (also read from .env)");
-            if name == SECRET { arg.visible_alias("secret") } else { arg }
+            match name {
+                SECRET => arg.visible_alias("secret"),
+                PAUSE_ON_SENT => arg.num_args(0..=1).default_missing_value("true"),
+                _ => arg,
+            }
         }))
     }
 

@@ -33,6 +33,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 pub use secrecy::ExposeSecret;
+pub use serde_json;
 pub use whasp_inbox_core::settings::Source;
 pub use whasp_inbox_core::{
     By, Event, EventId, Failure, Handler, HistoryEntry, Message, Next, Number, Payload, Reaction, Reply,
@@ -86,6 +87,9 @@ fn dispatch<H: Handler>(
             Command::Show(args) => commands::show::run(args, &common).await,
             Command::Retry(args) => commands::retry::run(args, &common).await,
             Command::Chat(args) => commands::chat::run(args, &common).await,
+            Command::Say(args) => commands::say::run(args, &common).await,
+            Command::Pause(args) => commands::pause::run(args, &common).await,
+            Command::Resume(args) => commands::pause::resume(args, &common).await,
             Command::Dismiss(args) => commands::dismiss::run(args, &common).await,
             Command::Erase(args) => commands::erase::run(args, &common).await,
             Command::Webhook(args) => commands::webhook::run(args, &common).await,

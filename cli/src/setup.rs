@@ -22,6 +22,8 @@ pub struct Setup {
     pub api_key: bool,
     pub print_replies: bool,
     pub retention: Option<Duration>,
+    pub pause_for: Option<Duration>,
+    pub retry_for: Option<Duration>,
     /// Settings that are probably not what was meant.
     pub warnings: Vec<String>,
 }

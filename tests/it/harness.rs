@@ -10,8 +10,8 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::json;
 use whasp_inbox_core::backend::{
-    Clock, Fault, GroupId, Inbox, Ingress, Keys, Monitor, Queue, Received, Receiver, Record, Sender, Summary,
-    Ticket, Unsent, Verdict, Worker, summarize,
+    Clock, Fault, GroupId, Inbox, Ingress, Keys, Monitor, Queue, Received, Receiver, Record, ReplyPart,
+    Sender, Summary, Ticket, Unsent, Verdict, Worker, summarize,
 };
 use whasp_inbox_core::settings::{Cached, Source, Timing};
 use whasp_inbox_core::{EventId, Failure, Handler, Reply, Settings, Time, Turn};
@@ -90,8 +90,8 @@ impl Receiver for Outside {
 
 #[async_trait]
 impl Sender for Outside {
-    async fn send(&self, _: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
-        self.sent.lock().push((text.into(), key.into()));
+    async fn send(&self, _: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
+        self.sent.lock().push((part.text.clone(), key.into()));
         Ok(None)
     }
 }

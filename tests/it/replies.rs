@@ -49,7 +49,7 @@ fn marks_and_quotations_hold_on_both_sides_of_a_cut() {
 
 #[test]
 fn blank_text_is_silence_and_an_endless_reply_is_refused() {
-    assert_eq!(Reply(vec![" \n".into(), "a".into(), String::new()]).parts().unwrap(), ["a"]);
+    assert_eq!(Reply(vec![" \n".into(), "a".into(), String::new()]).parts(), Reply::text("a").parts());
     for reply in [Reply(vec!["a".into(); 33]), Reply::text("\u{1}".repeat(30_000))] {
         assert_eq!(reply.parts().unwrap_err().next, Next::GiveUp);
     }

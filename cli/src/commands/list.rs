@@ -122,13 +122,14 @@ async fn unanswered(inbox: &Inbox, filter: Filter) -> Result<BoxStream<'_, Resul
 }
 
 fn row(fields: &Fields<'_>) -> [String; 8] {
+    let (status, outcome) = fields.in_words();
     [
         fields.id.to_string(),
         fields.received_at.to_string(),
         fields.kind.unwrap_or("(unreadable)").into(),
         fields.chat.unwrap_or(if fields.erased { "(erased)" } else { "-" }).into(),
-        fields.status.into(),
-        fields.outcome.unwrap_or("-").into(),
+        status,
+        outcome.unwrap_or("-".into()),
         fields.attempts.to_string(),
         fields.error.unwrap_or_default().into(),
     ]

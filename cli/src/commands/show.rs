@@ -47,6 +47,9 @@ fn as_json(summary: &Summary, text: &str) -> Result<()> {
     let turn = || summary.turn.iter();
     let part = |part: &ReplyPart| {
         let mut json = json!({"text": part.text, "sent_at": part.sent_at().map(|at| at.to_string())});
+        if let Some(fields) = part.fields() {
+            json["object"] = fields.into();
+        }
         if let Delivery::Failed(error) = &part.delivery {
             json["error"] = error.as_str().into();
         }
@@ -56,6 +59,7 @@ fn as_json(summary: &Summary, text: &str) -> Result<()> {
     all["text"] = text.into();
     all["bytes"] = summary.record.body_bytes().into();
     all["events"] = turn().flat_map(|turn| turn.events()).map(EventId::as_str).collect();
+    all["folded_in"] = turn().flat_map(|turn| &turn.carried).map(EventId::as_str).collect();
     let attempts = turn().flat_map(|turn| &turn.attempts);
     all["attempt_log"] =
         attempts.map(|attempt| json!({"at": attempt.at.to_string(), "error": attempt.error})).collect();
@@ -71,8 +75,9 @@ fn as_text(summary: &Summary, text: &str) -> Result<()> {
     field("Event", fields.id)?;
     field("Type", fields.kind.unwrap_or("(unreadable)"))?;
     optional("Chat", fields.chat)?;
-    field("Status", if fields.erased { "done, and erased" } else { fields.status })?;
-    optional("Outcome", fields.outcome)?;
+    let (status, outcome) = fields.in_words();
+    field("Status", if fields.erased { "done, and erased" } else { &status })?;
+    optional("Outcome", outcome.as_deref())?;
     // Any other error is an attempt's, and is shown there.
     optional("Error", fields.error.filter(|_| fields.outcome.is_some() || summary.turn.is_none()))?;
     field("Arrived", format_args!("{}, {} bytes", fields.received_at, summary.record.body_bytes()))?;
@@ -80,6 +85,9 @@ fn as_text(summary: &Summary, text: &str) -> Result<()> {
     if let Some(turn) = &summary.turn {
         if !turn.others.is_empty() {
             field("Turn", turn.events().map(EventId::as_str).collect::<Vec<_>>().join("\n"))?;
+        }
+        if !turn.carried.is_empty() {
+            field("Folded in", turn.carried.iter().map(EventId::as_str).collect::<Vec<_>>().join("\n"))?;
         }
         // The attempts from before a replay come first, and have no number in this round.
         let earlier = turn.attempts.len().saturating_sub(turn.used as usize);
@@ -94,7 +102,8 @@ fn as_text(summary: &Summary, text: &str) -> Result<()> {
         }
         optional("Next attempt", summary.retry_at.map(|at| at.to_string()).as_deref())?;
         for (part, number) in turn.reply.iter().zip(1..) {
-            field(&format!("Reply {number}"), format_args!("{}\n{}", delivery(&part.delivery), part.text))?;
+            let content = part.object.as_ref().unwrap_or(&part.text);
+            field(&format!("Reply {number}"), format_args!("{}\n{content}", delivery(&part.delivery)))?;
         }
     }
     optional("Expires", summary.record.expires_at().map(|at| at.to_string()).as_deref())

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use jiff::SignedDuration;
 use secrecy::ExposeSecret;
 use serde_json::json;
-use whasp_inbox_core::backend::{Filter, Inbox, Keys, Monitor, Status, Unanswered, cut, summarize};
+use whasp_inbox_core::backend::{CatchUp, Filter, Inbox, Keys, Monitor, Status, Unanswered, cut, summarize};
 
 use crate::backend::Backend;
 use crate::file_secret;
@@ -23,16 +23,19 @@ pub async fn run(common: &Common) -> Result<()> {
     let inbox = backend.inbox();
     let count = async |status| Ok::<_, anyhow::Error>(inbox.store.count(status).await?);
     let oldest = async { Ok(Monitor::oldest_pending(&inbox).await?.map(|age| age.as_secs())) };
-    let (pending, done, dead, unanswered, oldest, dead_letters, causes, problems) = tokio::try_join!(
+    let catch_up = CatchUp { inbox: &inbox, timing: backend.timing()? };
+    let (pending, done, dead, waiting, stranded, oldest, dead_letters, causes, problems) = tokio::try_join!(
         count(Status::Pending),
         count(Status::Done),
         count(Status::Dead),
         async { Ok(Unanswered(&inbox).count().await?) },
+        async { Ok(catch_up.count().await?) },
         oldest,
         backend.dead_letters(),
         causes(&inbox),
         problems(&backend),
     )?;
+    let unanswered = waiting.chats;
 
     if common.json {
         let causes: Vec<_> =
@@ -40,6 +43,7 @@ pub async fn run(common: &Common) -> Result<()> {
         return output::json(&json!({
             "pending": pending.records, "done": done.records, "done_is_exact": !done.more, "dead": dead.records,
             "unanswered": unanswered.records, "unanswered_is_exact": !unanswered.more,
+            "waiting_for_person": waiting.for_person, "stranded": stranded.waiting(),
             "oldest_pending_seconds": oldest, "dead_letters": dead_letters, "causes": causes, "problems": problems,
         }));
     }
@@ -50,6 +54,19 @@ pub async fn run(common: &Common) -> Result<()> {
         (output::counted(unanswered.records, "chat"), if unanswered.more { " or more" } else { "" });
     let hint = if unanswered.records > 0 { "; see `list --unanswered`" } else { "" };
     field("Unanswered", format_args!("{chats}{more}{hint}"))?;
+    if waiting.for_person > 0 {
+        let chats = output::counted(waiting.for_person, "chat");
+        field(
+            "Need a person",
+            format_args!("{chats} of those; read one with `chat`, and answer with `say`"),
+        )?;
+    }
+    for (chats, service) in [(stranded.on_agent, "the agent"), (stranded.on_whasp, "whasp")] {
+        if chats > 0 {
+            let chats = output::counted(chats, "chat");
+            field("Stranded", format_args!("{chats}, to be answered as soon as {service} works again"))?;
+        }
+    }
     field(
         "Oldest pending",
         oldest.map_or("-".into(), |seconds| format!("{:#}", SignedDuration::from_secs(seconds as i64))),

@@ -19,6 +19,10 @@ pub struct Fields<'a> {
     /// The id of its turn, once it has one.
     pub turn: Option<&'a EventId>,
     pub erased: bool,
+    /// Whether it waits for an outage to end.
+    pub stranded: bool,
+    /// Whether the agent asked for a person in its turn.
+    pub handoff: bool,
 }
 
 impl<'a> From<&'a Summary> for Fields<'a> {
@@ -35,6 +39,16 @@ impl<'a> From<&'a Summary> for Fields<'a> {
             received_at: record.received_at,
             turn: turn.map(|turn| &turn.id),
             erased: record.is_erased(),
+            stranded: summary.is_stranded,
+            handoff: turn.is_some_and(|turn| turn.hands_off),
         }
+    }
+}
+
+impl Fields<'_> {
+    /// The status and the outcome, each with what qualifies it.
+    pub fn in_words(&self) -> (String, Option<String>) {
+        let and = |word: &str, is: bool, more| if is { format!("{word}, {more}") } else { word.into() };
+        (and(self.status, self.stranded, "stranded"), self.outcome.map(|it| and(it, self.handoff, "handoff")))
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tracing::error;
 use whasp_inbox_api::Whasp;
 use whasp_inbox_core::Handler;
-use whasp_inbox_core::backend::{Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker};
+use whasp_inbox_core::backend::{CatchUp, Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker};
 use whasp_inbox_sqlite::{Database, Mailbox};
 
 use crate::setup::LOOK_AT_FILE;
@@ -27,12 +27,14 @@ impl<H: Handler> Background<H> {
     /// Runs until it is told to stop, and then until the running turns have ended.
     pub async fn run(self, mut stopping: watch::Receiver<bool>) {
         let slots = Arc::new(Semaphore::new(self.max_concurrency));
+        let catch_up = CatchUp { inbox: &self.monitor.inbox, timing: self.monitor.timing };
         tokio::select! {
             biased;
             _ = stopping.changed() => {}
             () = self.dispatch(&slots) => {}
             () = self.follow_file() => {}
             () = self.monitor() => {}
+            () = catch_up.forever() => {}
         }
         let _ = slots.acquire_many(self.max_concurrency as u32).await;
     }

@@ -108,6 +108,8 @@ async fn serve<H: Handler>(
         api_key: settings.credentials.get().await?.api_key.is_some(),
         print_replies: args.print_replies,
         retention: Some(settings.timing.retention),
+        pause_for: Some(settings.timing.pause_for),
+        retry_for: Some(settings.timing.retry_for),
         warnings: settings.warnings(),
     };
     let before = Setup::read(&db)?;

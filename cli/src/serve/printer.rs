@@ -1,7 +1,8 @@
 //! `--print-replies`: seeing a bot's answers with no whasp account.
 
+use serde_json::{Value, json};
 use whasp_inbox_core::Failure;
-use whasp_inbox_core::backend::{Sender, Unsent, printable};
+use whasp_inbox_core::backend::{ReplyPart, Sender, Unsent, printable};
 
 use super::stdout::Stdout;
 
@@ -12,13 +13,23 @@ pub struct Printer {
 
 #[async_trait::async_trait]
 impl Sender for Printer {
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
+    async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
         let lines = if self.json {
-            vec![serde_json::json!({"reply": text, "chat": chat, "key": key}).to_string()]
+            let reply = part.fields().map_or_else(|| part.text.as_str().into(), Value::Object);
+            vec![json!({"reply": reply, "chat": chat, "key": key}).to_string()]
         } else {
-            text.lines().map(|line| format!("  reply to {chat}: {line}")).collect()
+            part.object
+                .as_ref()
+                .unwrap_or(&part.text)
+                .lines()
+                .map(|line| format!("  reply to {chat}: {line}"))
+                .collect()
         };
         let written = self.stdout.write(lines.iter().map(|line| printable(line) + "\n").collect()).await;
         written.then_some(None).ok_or_else(|| Unsent::Refused(Failure::retry("standard output is closed")))
+    }
+
+    fn is_dry_run(&self) -> bool {
+        true
     }
 }

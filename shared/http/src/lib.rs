@@ -43,7 +43,10 @@ pub struct Answer {
 /// Sends a request, and reads at most `limit` bytes of the answer.
 pub async fn call(request: RequestBuilder, limit: usize) -> Result<Answer, Failure> {
     // A URL can hold a secret, so errors go without it.
-    let broken = |error: reqwest::Error| Failure::from(error.without_url());
+    let broken = |error: reqwest::Error| Failure {
+        is_unavailable: error.is_connect(),
+        ..Failure::from(error.without_url())
+    };
     let mut response = request.send().await.map_err(broken)?;
     let mut body = Vec::new();
     while body.len() <= limit
@@ -81,10 +84,11 @@ impl Answer {
 
     /// This answer as a failed attempt, to be retried no sooner than it asks.
     pub fn failure(&self) -> Failure {
-        Failure::retry_after(
-            self.retry_after().unwrap_or_default(),
-            format!("HTTP {} {}", self.status, cut(self.body.trim(), 400)).trim_end(),
-        )
+        let detail = format!("HTTP {} {}", self.status, cut(self.body.trim(), 400));
+        Failure {
+            is_unavailable: matches!(self.status.as_u16(), 401 | 403 | 404 | 429 | 503 | 529),
+            ..Failure::retry_after(self.retry_after().unwrap_or_default(), detail.trim_end())
+        }
     }
 
     /// Whether the same request will only be refused again: a 4xx that neither time nor a

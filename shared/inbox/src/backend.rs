@@ -1,6 +1,7 @@
 //! What whasp-inbox's own stores, queues and commands are built on. A bot needs none of it, and it
 //! changes from release to release.
 
+pub use crate::catch_up::{CatchUp, Stranded};
 pub use crate::chunks::{MAX_INLINE_BYTES, read_body};
 pub use crate::event::repair_surrogates;
 pub use crate::handler::Answer;
@@ -10,11 +11,13 @@ pub use crate::ingress::{Ingress, MAX_BODY_BYTES, Refusal, Route, WEBHOOK_PATH, 
 pub use crate::local_queue::LocalQueue;
 pub use crate::log::{LogFormat, init_log, init_log_with};
 pub use crate::model::{
-    Attempt, Chat, Delivery, Fate, Filed, Outcome, Phase, Record, ReplyPart, Standing, Status, StoredTurn,
+    Attempt, Chat, Delivery, Fate, Filed, Outcome, Pause, PauseCause, Phase, Record, ReplyPart, Service,
+    Stage, Standing, Status, StoredTurn,
 };
 pub use crate::monitor::{MONITOR_INTERVAL, Monitor};
 pub use crate::operator::{
-    Dismisser, Eraser, Observer, Retriable, Retrier, Stopped, Unanswered, clear_dead_letters,
+    CannotSay, Dismisser, Eraser, Observer, Person, Retriable, Retrier, Say, Stopped, Unanswered, Waiting,
+    clear_dead_letters,
 };
 pub use crate::ports::{
     ChunkKey, Count, Document, Fault, Filter, Listed, Queue, Receiver, Row, Sender, Store, Unsent, Version,

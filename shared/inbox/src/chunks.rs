@@ -13,7 +13,7 @@ use crate::handler::By;
 use crate::ids::digest;
 use crate::inbox::{Inbox, PAGE};
 use crate::model::{Chunks, Line, Record};
-use crate::ports::{ChunkKey, Fault};
+use crate::ports::{ChunkKey, Fault, Row};
 use crate::time::Time;
 
 /// The largest body that is kept on the record itself.
@@ -28,8 +28,27 @@ fn keys(record: &Record) -> Vec<ChunkKey> {
     (0..).take(chunks.bytes.min(crate::ingress::MAX_BODY_BYTES).div_ceil(CHUNK_BYTES)).map(key).collect()
 }
 
+/// Adds a new record, chunks first. Returns the record that already has its id, if any.
+pub(crate) async fn insert(
+    inbox: &Inbox,
+    record: &mut Record,
+    event: Option<&Event>,
+) -> Result<Option<Record>, Fault> {
+    if record.body.len() > MAX_INLINE_BYTES {
+        // Writing the chunks again would bring back the text of an erased event.
+        if let Some(existing) = inbox.record(&record.id).await? {
+            return Ok(Some(existing));
+        }
+        write(inbox, record, event).await?;
+    }
+    // DynamoDB refuses a put while a worker's transaction holds the item, and its SDK does not retry.
+    let row = Row::from(&*record);
+    let existing = inbox.retry(Duration::from_millis(500), || inbox.store.insert(&row)).await?;
+    Ok(existing.map(Record::from))
+}
+
 /// Moves a new record's body into chunks, and writes those.
-pub(crate) async fn write(inbox: &Inbox, record: &mut Record, event: Option<&Event>) -> Result<(), Fault> {
+async fn write(inbox: &Inbox, record: &mut Record, event: Option<&Event>) -> Result<(), Fault> {
     let (body, line) =
         (std::mem::take(&mut record.body), Line::of_event(event, By::Customer, record.received_at));
     record.chunks = Some(Chunks {

@@ -12,6 +12,8 @@ pub struct Failure {
     pub detail: String,
     /// What happens to the turn.
     pub next: Next,
+    /// Whether it shows that nothing looked at the turn's content. See [`Failure::unavailable`].
+    pub is_unavailable: bool,
 }
 
 /// What follows a failed attempt.
@@ -31,7 +33,18 @@ impl Failure {
 
     /// Try again after at least `wait`, which counts for 15 minutes at most.
     pub fn retry_after(wait: Duration, detail: impl fmt::Display) -> Self {
-        Self { class: "handler error", detail: detail.to_string(), next: Next::Retry(wait) }
+        Self {
+            class: "handler error",
+            detail: detail.to_string(),
+            next: Next::Retry(wait),
+            is_unavailable: false,
+        }
+    }
+
+    /// Try again: something that every turn needs is down, and this turn is not to blame. If all six
+    /// attempts fail so, the turn comes back by itself when the outage is over.
+    pub fn unavailable(detail: impl fmt::Display) -> Self {
+        Self { is_unavailable: true, ..Self::retry(detail) }
     }
 
     /// Fail for good: the turn is dead until an operator retries it.

@@ -75,7 +75,7 @@ pub struct Turn {
     pub attempt: u32,
     /// The messages' texts, joined by newlines. Empty for media alone.
     pub text: String,
-    /// At least one event, sorted by `created_at`.
+    /// At least one event, sorted by `created_at`. Those of dropped drafts come first.
     pub events: Vec<Event>,
     /// The last 20 things that were said before these messages. Only message turns have history.
     pub history: Vec<HistoryEntry>,
@@ -83,6 +83,10 @@ pub struct Turn {
     pub newer: Vec<HistoryEntry>,
     /// Whether the turn has been dead. The customer may have moved on: see `newer`.
     pub replay: bool,
+    /// What the handler last stored for this chat with [`Reply::state`], or null.
+    pub state: Value,
+    /// Whether the reply will not reach a customer. If so, do nothing that cannot be undone.
+    pub dry_run: bool,
 }
 
 impl Turn {
@@ -102,6 +106,8 @@ impl Turn {
             history: Vec::new(),
             newer: Vec::new(),
             replay: false,
+            state: Value::Null,
+            dry_run: false,
         }
     }
 

@@ -28,7 +28,7 @@ pub fn is_feed(chat: &str) -> bool {
 }
 
 /// An event's key: its signed `webhook-id`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EventId(String);
 
 impl EventId {

@@ -9,13 +9,11 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tracing::error;
 
 use crate::ids::{EventId, GroupId};
-use crate::model::{Chat, Erasure, Filed, Record};
-use crate::ports::{Document, Fault, Filter, Listed, Queue, Row, Store, Version, Write};
-use crate::rules::{Changes, State, TurnChange};
+use crate::model::{AgentState, Chat, Erasure, Filed, Record, Trouble};
+use crate::ports::{Document, Fault, Filter, Listed, Queue, Row, Store, Version};
 use crate::stored::{self, format1};
 use crate::ticket::{Issuer, Ticket};
 use crate::time::{Clock, Time};
-use crate::{chunks, log};
 
 /// The most keys that one read of the store takes.
 pub(crate) const PAGE: usize = 100;
@@ -115,62 +113,31 @@ impl Inbox {
         Ok(found.first().and_then(stored::content).unwrap_or_default())
     }
 
-    /// Makes changes durable, unless anyone else has written since `state` was read, and logs
-    /// them. Afterwards `state` has the chat and the events as they were written.
-    pub(crate) async fn commit(
-        &self,
-        state: &mut State,
-        changes: Changes,
-        retention: Duration,
-    ) -> Result<(), Fault> {
-        let Changes { mut chat, mut events, turn, erasure, notes } = changes;
-        let mut writes = Vec::new();
-        if let Some(chat) = &mut chat {
-            let expected = Some(std::mem::take(&mut chat.version));
-            writes.push(if chat.is_blank() {
-                Write::Delete(expected, stored::chat_key(&state.group))
-            } else {
-                let document = stored::from_chat(&state.group, chat, self.now() + retention);
-                chat.version = document.version;
-                Write::Put(expected, document)
-            });
+    /// What the agent has stored for a chat, or null.
+    pub async fn state(&self, group: &GroupId) -> Result<serde_json::Value, Fault> {
+        Ok(self.agent_state(group).await?.value())
+    }
+
+    /// The same, as it is stored. A store may give out what has expired.
+    pub(crate) async fn agent_state(&self, group: &GroupId) -> Result<AgentState, Fault> {
+        let found = self.store.documents(&[stored::agent_state_key(group)]).await?;
+        let state = found.first().and_then(stored::content::<AgentState>);
+        if state.is_none() && !found.is_empty() {
+            error!("a chat's state is damaged, so the agent is given none");
         }
-        for record in &mut events {
-            // Chunks go first: a tombstone no longer says where they are.
-            if record.is_erased() {
-                chunks::delete(self, &state.events[&record.id]).await?;
-            }
-            let expected = std::mem::replace(&mut record.version, Version::fresh());
-            writes.push(Write::Event(expected, Row::from(&*record)));
-        }
-        writes.extend(turn.map(|change| match change {
-            TurnChange::Put(filed) => Write::Put(None, stored::from_turn(&filed)),
-            TurnChange::Delete(id) => Write::Delete(None, stored::turn_key(&id)),
-        }));
-        writes
-            .extend(erasure.map(|it| Write::Put(None, stored::from_erasure(&state.group, &it, self.now()))));
-        let committed = if writes.is_empty() { Ok(()) } else { self.store.commit(writes).await };
-        if matches!(committed, Err(Fault::Conflict)) {
-            // A write whose answer was lost is repeated by the SDK, and then conflicts with itself.
-            let is_ours = match (&chat, events.first()) {
-                (_, Some(ours)) => {
-                    self.record(&ours.id).await?.is_some_and(|stored| stored.version == ours.version)
-                }
-                (Some(ours), None) if !ours.is_blank() => {
-                    self.chat(&state.group).await?.version == ours.version
-                }
-                _ => false,
-            };
-            if !is_ours {
-                return committed;
-            }
-        } else {
-            committed?;
-        }
-        notes.iter().for_each(|note| log::note(note, state, self.now()));
-        state.events.extend(events.into_iter().map(|record| (record.id.clone(), record)));
-        state.chat = chat.unwrap_or_else(|| std::mem::take(&mut state.chat));
-        Ok(())
+        Ok(state.filter(|state| state.expires_at > self.now()).unwrap_or_else(AgentState::none))
+    }
+
+    pub(crate) async fn trouble(&self) -> Result<Trouble, Fault> {
+        let found = self.store.documents(&[stored::TROUBLE_KEY.into()]).await?.pop();
+        let mut trouble: Trouble = found.as_ref().and_then(stored::content).unwrap_or_default();
+        trouble.version = found.map_or(Version::NONE, |document| document.version);
+        Ok(trouble)
+    }
+
+    /// The groups of up to `limit` chats with this flag. The index may lag.
+    pub(crate) async fn flagged(&self, flag: &str, limit: usize) -> Result<Vec<GroupId>, Fault> {
+        Ok(self.store.flagged(flag, limit).await?.iter().filter_map(|key| stored::group_of(key)).collect())
     }
 
     /// Repeats `call` for up to `time` while the store is unavailable or others write first.

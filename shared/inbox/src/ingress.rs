@@ -8,12 +8,12 @@ use tokio::time::{Instant, timeout_at};
 use tracing::{error, info, warn};
 
 use crate::cached::Cached;
-use crate::chunks::{self, MAX_INLINE_BYTES};
+use crate::chunks;
 use crate::event::Event;
 use crate::ids::EventId;
 use crate::inbox::Inbox;
 use crate::model::{Erasure, Fate, Record, Report};
-use crate::ports::{Fault, Row};
+use crate::ports::Fault;
 use crate::signature::{Claim, ID_HEADER, Keys, SIGNATURE_HEADER, Unsigned};
 use crate::ticket::Issuer;
 
@@ -102,7 +102,7 @@ impl Ingress {
         if self.checks_erasures && record.is_report() && self.is_erased(&record).await? {
             record = record.erased(record.received_at + Erasure::KEPT_FOR);
         }
-        let existing = self.insert(&mut record, event.as_ref()).await?;
+        let existing = chunks::insert(&self.inbox, &mut record, event.as_ref()).await?;
 
         // That the record exists does not mean that its ticket does: the first send may have failed.
         let stored = existing.as_ref().unwrap_or(&record);
@@ -127,22 +127,7 @@ impl Ingress {
         }
         let line = Report::of(report).line;
         Ok(erasure.names(&line)
-            || (erasure.covers(&line) && self.inbox.chat(&report.group()).await?.is_blank()))
-    }
-
-    /// Adds a new record, chunks first. Returns the record that already has its id, if any.
-    async fn insert(&self, record: &mut Record, event: Option<&Event>) -> Result<Option<Record>, Fault> {
-        if record.body.len() > MAX_INLINE_BYTES {
-            // Writing the chunks again would bring back the text of an erased event.
-            if let Some(existing) = self.inbox.record(&record.id).await? {
-                return Ok(Some(existing));
-            }
-            chunks::write(&self.inbox, record, event).await?;
-        }
-        // DynamoDB refuses a put while a worker's transaction holds the item, and its SDK does not retry.
-        let row = Row::from(&*record);
-        let existing = self.inbox.retry(Duration::from_millis(500), || self.inbox.store.insert(&row)).await?;
-        Ok(existing.map(Record::from))
+            || (erasure.covers(&line) && self.inbox.chat(&report.group()).await?.is_empty()))
     }
 }
 

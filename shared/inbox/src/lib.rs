@@ -19,7 +19,9 @@
 
 pub mod backend;
 mod cached;
+mod catch_up;
 mod chunks;
+mod commit;
 mod event;
 mod failure;
 mod handler;

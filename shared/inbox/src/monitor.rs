@@ -6,11 +6,12 @@ use futures_util::TryStreamExt;
 use tracing::{error, info, warn};
 
 use crate::chunks;
+use crate::commit::change;
 use crate::failure::Failure;
 use crate::ids::GroupId;
 use crate::inbox::{Inbox, PAGE, visit_groups};
 use crate::model::{MAX_ATTEMPTS, Status};
-use crate::operator::{Unanswered, change, tidy};
+use crate::operator::{Unanswered, tidy};
 use crate::ports::{Fault, Filter};
 use crate::read::{Summary, summarize};
 use crate::rules::orders;
@@ -64,8 +65,13 @@ impl Monitor {
             "checked: {dead} dead, oldest pending {oldest} s"
         );
         let unanswered = async {
-            let (chats, stale) = Unanswered(inbox).count_and_stale().await?;
-            info!(metric.UnansweredChats = chats.records, "checked: {} customers unanswered", chats.records);
+            let (waiting, stale) = Unanswered(inbox).count_and_stale().await?;
+            let (chats, for_person) = (waiting.chats.records, waiting.for_person);
+            info!(
+                metric.UnansweredChats = chats,
+                metric.WaitingForPerson = for_person,
+                "checked: {chats} customers unanswered, of whom {for_person} wait for a person"
+            );
             visit_groups(stale, GroupId::clone, |group| async move { tidy(inbox, &group, self.timing).await })
                 .await
         };
@@ -104,7 +110,10 @@ impl Monitor {
             return Ok(());
         }
         let speaks_for_turn = summary.turn.as_ref().is_none_or(|turn| turn.id == record.id);
-        if tickets && now >= stale_at(&summary) + if speaks_for_turn { Duration::ZERO } else { STALE_AFTER } {
+        if tickets
+            && !summary.is_stranded
+            && now >= stale_at(&summary) + if speaks_for_turn { Duration::ZERO } else { STALE_AFTER }
+        {
             inbox.send_ticket(record, Issuer::Recovery).await?;
             warn!(event_id = record.id.as_str(), "untouched for too long: sent another ticket");
             change(inbox, record, self.timing, orders::swept).await?;

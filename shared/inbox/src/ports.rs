@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::ids::{EventId, GroupId};
-use crate::model::{Record, Status};
+use crate::model::{Record, ReplyPart, Status};
 use crate::stored::FORMAT;
 use crate::ticket::{Received, Ticket};
 use crate::time::Time;
@@ -278,7 +278,12 @@ pub enum Unsent {
 /// Sends messages to customers.
 #[async_trait]
 pub trait Sender: Send + Sync {
-    /// Sends `text` unless a message has already been sent under `key`. Returns whasp's id for the
+    /// Sends `part` unless a message has already been sent under `key`. Returns whasp's id for the
     /// message, if it gave one.
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent>;
+    async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent>;
+
+    /// Whether what it sends reaches no customer.
+    fn is_dry_run(&self) -> bool {
+        false
+    }
 }

@@ -12,6 +12,7 @@ use secrecy::SecretString;
 pub use crate::cached::Cached;
 use crate::event::TYPES;
 use crate::failure::Failure;
+pub use crate::model::ReplyLimit;
 
 /// The least time that an attempt has for sending its reply.
 const SENDING: Duration = Duration::from_secs(15);
@@ -78,6 +79,11 @@ impl Source<'_> {
             })
     }
 
+    fn switch(&self, name: &'static str) -> Result<bool, BadSetting> {
+        let given = self.get(name).map_or(Ok(false), |text| text.to_ascii_lowercase().parse());
+        given.map_err(|_| bad(name, "must be true or false"))
+    }
+
     fn number(
         &self,
         name: &'static str,
@@ -125,6 +131,16 @@ pub struct Timing {
     pub handler_timeout: Duration,
     /// `RETENTION`: how long a finished record is kept, and how far back history goes.
     pub retention: Duration,
+    /// `RETRY_FOR`: how long a stranded turn waits for an outage to end. Zero strands none.
+    pub retry_for: Duration,
+    /// `PAUSE_FOR`: how long a pause lasts.
+    pub pause_for: Duration,
+    /// `PAUSE_ON_SENT`: whether someone else's message to a customer pauses that chat.
+    pub pause_on_sent: bool,
+    /// `REPLY_LIMIT`.
+    pub reply_limit: ReplyLimit,
+    /// `STATE_RETENTION`: how long an agent's state is kept after its chat's last turn.
+    pub state_retention: Duration,
 }
 
 impl Timing {
@@ -195,6 +211,12 @@ impl Settings {
                 handler_timeout: source.duration("HANDLER_TIMEOUT", "60s", ["1ms", "1h"])?,
                 // whasp redelivers for eight hours, and a record must outlast that by far.
                 retention: source.duration("RETENTION", "7d", ["24h", "3650d"])?,
+                retry_for: source.duration("RETRY_FOR", "24h", ["0s", "30d"])?,
+                pause_for: source.duration("PAUSE_FOR", "12h", ["1s", "3650d"])?,
+                pause_on_sent: source.switch("PAUSE_ON_SENT")?,
+                reply_limit: (source.get("REPLY_LIMIT").as_deref().unwrap_or("30/5m 200/24h").parse())
+                    .map_err(|problem| bad("REPLY_LIMIT", problem))?,
+                state_retention: source.duration("STATE_RETENTION", "90d", ["1s", "3650d"])?,
             },
             credentials: Arc::new(Cached::fixed(Credentials::read(source)?)),
         })
@@ -220,7 +242,10 @@ impl Settings {
 
     /// The credentials as they are now, for use inside an attempt.
     pub async fn credentials(&self) -> Result<Arc<Credentials>, Failure> {
-        self.credentials.get().await.map_err(|fault| Failure::retry(fault).class("credentials unavailable"))
+        self.credentials
+            .get()
+            .await
+            .map_err(|fault| Failure::unavailable(fault).class("credentials unavailable"))
     }
 }
 

@@ -19,6 +19,10 @@ impl Time {
         self.0.div_euclid(1_000_000)
     }
 
+    pub(crate) fn from_seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1_000_000))
+    }
+
     /// How long after `earlier` this is, or zero if it is not.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())

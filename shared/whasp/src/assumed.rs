@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use whasp_inbox_core::backend::ReplyPart;
 use whasp_inbox_http::reqwest::RequestBuilder;
 
 /// The key is a bearer token.
@@ -13,8 +14,12 @@ pub(crate) fn authorize(request: RequestBuilder, key: &SecretString) -> RequestB
 }
 
 /// The body of `POST /v1/messages`. The account has one number, so no sender is named.
-pub(crate) fn message(chat: &str, text: &str) -> Value {
-    json!({"to": chat, "text": text})
+pub(crate) fn message(chat: &str, part: &ReplyPart) -> Value {
+    let Some(mut fields) = part.fields() else { return json!({"to": chat, "text": part.text}) };
+    fields.insert("to".into(), chat.into());
+    // Events name the recipient so, and the API may read that too.
+    fields.entry("chat").and_modify(|named| *named = chat.into());
+    fields.into()
 }
 
 /// A field of an answer, at its top or inside a wrapper such as `data`.

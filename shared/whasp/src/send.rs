@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
-use whasp_inbox_core::backend::{Sender, Unsent};
+use whasp_inbox_core::backend::{ReplyPart, Sender, Unsent};
 use whasp_inbox_core::{Failure, Next};
 use whasp_inbox_http::reqwest::Method;
 
@@ -16,18 +16,23 @@ const ON_CONFLICT: ExponentialBuilder =
 
 #[async_trait]
 impl Sender for Whasp {
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
-        let once = || self.send_once(chat, text, key);
+    async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
+        let once = || self.send_once(chat, part, key);
         once.retry(ON_CONFLICT).when(|(_, is_conflict)| *is_conflict).await.map_err(|(unsent, _)| unsent)
     }
 }
 
 impl Whasp {
     /// An error also says whether it is a 409.
-    async fn send_once(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, (Unsent, bool)> {
+    async fn send_once(
+        &self,
+        chat: &str,
+        part: &ReplyPart,
+        key: &str,
+    ) -> Result<Option<String>, (Unsent, bool)> {
         let request =
             self.request(Method::POST, "/v1/messages").await.map_err(|it| (Unsent::Refused(it), false))?;
-        let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, text));
+        let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, part));
         let answer = self.call(request).await.map_err(|it| (Unsent::Unconfirmed(it), false))?;
         let unsent = |failure: Failure| match answer.status.as_u16() {
             _ if answer.is_final() => {

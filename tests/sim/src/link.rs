@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use whasp_inbox_core::backend::{
     ChunkKey, Clock, Count, Document, Fault, Filter, GroupId, Inbox, Issuer, Listed, Queue, Received,
-    Receiver, Row, Sender, Status, Store, Ticket, Unsent, Write,
+    Receiver, ReplyPart, Row, Sender, Status, Store, Ticket, Unsent, Write,
 };
 use whasp_inbox_core::{EventId, Failure, Time};
 
@@ -199,7 +199,7 @@ impl Receiver for Process {
 
 #[async_trait]
 impl Sender for Process {
-    async fn send(&self, chat: &str, text: &str, key: &str) -> Result<Option<String>, Unsent> {
+    async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
         match fastrand::u8(..50) {
             0 if self.world.storming() => return Err(Unsent::Refused(Failure::give_up("400"))),
             1..4 if self.world.storming() => {
@@ -207,7 +207,7 @@ impl Sender for Process {
             }
             _ => {}
         }
-        let (world, [chat, text, key]) = (self.world.clone(), [chat, text, key].map(String::from));
+        let (world, [chat, text, key]) = (self.world.clone(), [chat, &part.text, key].map(String::from));
         let sent = self.call(async move { Ok(whasp::send(&world, &chat, &text, &key)) });
         sent.await.map_err(|fault| Unsent::Unconfirmed(fault.into()))
     }

@@ -13,8 +13,8 @@ use lambda_runtime::{LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::time::timeout;
 use whasp_inbox_core::backend::{
-    GroupId, Inbox, Ingress, LogFormat, Monitor, Received, Route, Sender, SystemClock, Worker, health,
-    init_log, route,
+    CatchUp, GroupId, Inbox, Ingress, LogFormat, Monitor, Received, Receiver, Route, Sender, SystemClock,
+    Worker, health, init_log, route,
 };
 use whasp_inbox_core::settings::{Cached, Source};
 use whasp_inbox_core::{Failure, Handler, Settings, Time};
@@ -128,10 +128,16 @@ impl Lambda {
         self,
         failed_deliveries: impl AsyncFn() -> Result<Option<usize>, Failure>,
     ) -> Result<(), Error> {
-        let monitor = Monitor { inbox: self.inbox, timing: Settings::read(&ENV)?.timing };
+        let (inbox, timing) = (&self.inbox, Settings::read(&ENV)?.timing);
+        let (monitor, catch_up) = (Monitor { inbox: inbox.clone(), timing }, CatchUp { inbox, timing });
+        let dead_letters =
+            ENV.get("DEAD_LETTER_QUEUE_URL").map(|url| SqsQueue::new(&self.config.for_service("sqs"), url));
+        let dead_letters = dead_letters.as_ref().map(|queue| queue as &dyn Receiver);
         lambda_runtime::run(service_fn(|_: LambdaEvent<IgnoredAny>| async {
+            let (checked, caught_up) =
+                tokio::join!(monitor.run(failed_deliveries()), catch_up.once(dead_letters));
             // As text, since the fault's source may quote a chat.
-            monitor.run(failed_deliveries()).await.map_err(|fault| fault.to_string())
+            checked.and(caught_up).map_err(|fault| fault.to_string())
         }))
         .await
     }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use self::json::Json;
 pub use self::json::repair_surrogates;
 pub use self::payload::{
-    MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, Message, Number, Payload, Reaction, TYPES,
+    MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, Message, Number, Payload, Reaction, SAY, TYPES,
 };
 use crate::time::Time;
 

@@ -10,6 +10,9 @@ pub const MESSAGE_RECEIVED: &str = "message.received";
 pub const MESSAGE_SENT: &str = "message.sent";
 pub const MESSAGE_FAILED: &str = "message.failed";
 
+/// The type under which `say` stores a person's message. whasp has no such type.
+pub const SAY: &str = "inbox.say";
+
 /// Every type that whasp is known to send.
 pub const TYPES: [&str; 8] = [
     MESSAGE_RECEIVED,
@@ -103,7 +106,7 @@ impl Payload {
         };
         let payload = match kind {
             MESSAGE_RECEIVED => Self::MessageReceived(message()),
-            MESSAGE_SENT => Self::MessageSent(message()),
+            MESSAGE_SENT | SAY => Self::MessageSent(message()),
             MESSAGE_FAILED => Self::MessageFailed(message()),
             "reaction.received" => {
                 Self::ReactionReceived(Reaction { message_id: message_id.name(), emoji: emoji.text() })

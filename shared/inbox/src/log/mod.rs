@@ -14,7 +14,7 @@ use self::format::Lines;
 pub use self::format::LogFormat;
 use crate::event::{Event, MESSAGE_FAILED, Payload};
 use crate::ids::EventId;
-use crate::model::Record;
+use crate::model::{PauseCause, Record};
 use crate::rules::{Note, State};
 use crate::time::Time;
 
@@ -62,6 +62,22 @@ pub(crate) fn note(note: &Note, state: &State, now: Time) {
         Note::PartSent(id, index) => info!(event_id = id.as_str(), part = index + 1, "reply sent"),
         Note::Undelivered(id) => {
             warn!(event_id = id.as_str(), outcome = "undelivered", "its reply failed to arrive")
+        }
+        Note::Paused(cause) => {
+            let is = |this| (*cause == this).then_some(1);
+            let (handoffs, loops) = (is(PauseCause::Handoff), is(PauseCause::Loop));
+            info!(
+                event_id,
+                cause = cause.as_str(),
+                metric.Handoffs = handoffs,
+                metric.Loops = loops,
+                "its chat is paused"
+            );
+        }
+        Note::Stranded(id) => warn!(event_id = id.as_str(), "stranded: its chat waits for the outage to end"),
+        Note::Returned(id) => info!(event_id = id.as_str(), "back after the outage"),
+        Note::ProbeFailed { turn, cause } => {
+            warn!(event_id = turn.as_str(), cause, "probed, and still failing")
         }
         Note::Failed { turn, attempt, cause, wait } => {
             warn!(

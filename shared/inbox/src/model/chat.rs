@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StoredTurn, is_default};
+use super::{Backlog, Pace, Pause, Standing, StoredTurn, is_default};
 use crate::ids::EventId;
 use crate::ports::Version;
 use crate::time::Time;
@@ -21,6 +21,17 @@ pub struct Chat {
     /// The messages that wait for the rest of their burst.
     #[serde(default, skip_serializing_if = "is_default")]
     pub burst: Option<Burst>,
+    /// The messages of dropped drafts, which lead the next turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) fold: Option<Fold>,
+    /// What waits for an outage to end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backlog: Option<Backlog>,
+    /// Its latest pause, which may be over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) pause: Option<Pause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) pace: Pace,
     /// The latest turns in which something was said, newest first. Unlike an index, this never lags.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) recent: Vec<EventId>,
@@ -34,6 +45,9 @@ pub struct Chat {
     /// When the latest turn that ended unanswered was formed. It may have been dealt with since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) unanswered: Option<Time>,
+    /// When the earliest turn that was handed off was formed. A person may have answered since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) handoff: Option<Time>,
     /// How many of its message turns are dead. They never expire, so neither does their chat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) dead: u32,
@@ -76,6 +90,19 @@ pub struct Burst {
     pub opened_at: Time,
 }
 
+/// The turns that have been folded since the last that was not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fold {
+    /// The last of them.
+    pub turn: EventId,
+    /// The events of them all.
+    pub events: Vec<EventId>,
+    /// How many they are.
+    pub times: u32,
+    /// When the last of those events arrived.
+    pub arrived_at: Time,
+}
+
 impl Chat {
     /// The turn that it is busy with.
     pub fn turn(&self) -> Option<&StoredTurn> {
@@ -99,6 +126,12 @@ impl Chat {
             burst.events.retain(|id| !leaves(id));
             burst.events.is_empty()
         });
+        self.drop_empty_backlog();
+    }
+
+    /// Whether a ticket has to finish its burst. A backlog's is left to [`next_up`](Self::next_up).
+    pub(crate) fn is_gathering(&self) -> bool {
+        self.burst.is_some() && self.backlog.is_none()
     }
 
     /// Whether something has been said to the customer since a turn that was formed at this time.
@@ -111,20 +144,40 @@ impl Chat {
         if let Some(until) = turn.answered_until().filter(|until| *until > self.answered_until) {
             turn.answered_before = std::mem::replace(&mut self.answered_until, until);
         }
+        if turn.person_answered_until().is_some_and(|until| until > self.latest) {
+            self.handoff = None;
+        }
+    }
+
+    /// Takes in whether a turn that is filed leaves the customer waiting.
+    pub(crate) fn note_waiting(&mut self, turn: &StoredTurn, standing: &Standing) {
+        if standing.is_unanswered() && !turn.is_by_person() {
+            self.unanswered = self.unanswered.max(Some(turn.at));
+        }
+        if turn.is_handed_off(standing) {
+            self.handoff = Some(self.handoff.map_or(turn.at, |earliest| earliest.min(turn.at)));
+        }
     }
 
     /// Whether the customer may be waiting. If this is false, no turn of theirs is unanswered.
     pub(crate) fn may_be_waiting(&self) -> bool {
         self.unanswered.is_some_and(|at| !self.has_answered(at))
+            || self.handoff.is_some()
+            || self.fold.is_some()
     }
 
     /// Whether it has work or a dead turn, and so must not expire.
     pub(crate) fn is_open(&self) -> bool {
-        self.phase != Phase::Idle || self.burst.is_some() || self.dead > 0
+        self.phase != Phase::Idle || self.burst.is_some() || self.backlog.is_some() || self.dead > 0
+    }
+
+    /// Whether it has no work, and nothing has been said in it.
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.is_open() && self.recent.is_empty() && !self.has_more
     }
 
     /// Whether there is nothing in it worth keeping.
     pub(crate) fn is_blank(&self) -> bool {
-        !self.is_open() && self.recent.is_empty() && !self.has_more
+        self.is_empty() && self.pause.is_none()
     }
 }

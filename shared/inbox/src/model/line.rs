@@ -39,10 +39,7 @@ pub struct Line {
 impl Line {
     pub fn of_event(event: Option<&Event>, by: By, arrival: Time) -> Self {
         let message = event.and_then(Event::message);
-        let media = message.and_then(|message| message.media.as_deref()).map(|media| match media.len() {
-            ..=MAX_MEDIA_BYTES => serde_json::from_str(media).unwrap_or_else(|_| media.into()),
-            _ => json!({"omitted": "over 4 KiB"}),
-        });
+        let media = message.and_then(|message| message.media.as_deref()).map(Self::media);
         Self {
             by,
             text: excerpt(event.map_or("", Event::text)),
@@ -50,6 +47,14 @@ impl Line {
             id: message.and_then(|message| message.id.as_deref()).map(Self::id),
             media,
             failed: false,
+        }
+    }
+
+    /// As much of this JSON as history shows.
+    pub fn media(json: &str) -> Value {
+        match json.len() {
+            ..=MAX_MEDIA_BYTES => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
+            _ => json!({"omitted": "over 4 KiB"}),
         }
     }
 
@@ -101,5 +106,10 @@ impl Report {
         });
         let line = Line { failed: error.is_some(), ..Line::of(record, By::Person) };
         Self { event: record.id.clone(), arrival: record.received_at, line, error }
+    }
+
+    /// When the message was written, which cannot be after we heard of it.
+    pub fn written_at(&self) -> Time {
+        self.line.at.min(self.arrival)
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Event, MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT};
+use crate::event::{Event, MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, SAY};
 use crate::ids::{EventId, GroupId, is_feed};
 use crate::ports::Version;
 use crate::text::cut;
@@ -77,6 +77,7 @@ pub struct Record {
     /// What has become of it.
     pub fate: Fate,
     /// Of a `message.sent` or `message.failed`: whether the chat's turns show what it reports.
+    /// It is also set on what `say` stores, so that no delivery can pass for that.
     pub noted: bool,
     /// The monitor's tickets since it last changed.
     pub swept: Option<Swept>,
@@ -212,6 +213,16 @@ impl Record {
     pub(crate) fn is_report(&self) -> bool {
         [MESSAGE_SENT, MESSAGE_FAILED].contains(&self.kind.as_str())
             && self.chat_name().is_some_and(|chat| !is_feed(chat))
+    }
+
+    /// Whether it is a person's message that we are to send.
+    pub(crate) fn is_say(&self) -> bool {
+        self.kind == SAY && self.noted
+    }
+
+    /// Whether it is a customer's message that is in no filed turn.
+    pub(crate) fn is_waiting_message(&self) -> bool {
+        self.fate == Fate::Waiting && self.is_message()
     }
 
     /// Whether it has been erased.

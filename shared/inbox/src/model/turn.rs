@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Line, is_default};
+use super::{AgentState, Delivery, Evidence, Line, ReplyPart, Service, is_default};
 use crate::handler::By;
 use crate::ids::EventId;
 use crate::time::Time;
@@ -11,13 +11,19 @@ use crate::time::Time;
 pub const MAX_ATTEMPTS: u32 = 6;
 
 /// A turn. Its chat holds it from its first attempt to its last, and then it is [`Filed`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredTurn {
     /// The id of its first event.
     pub id: EventId,
     /// Its other events, in the queue's order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub others: Vec<EventId>,
+    /// The messages of the turns that were folded into it. They stay with those turns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub carried: Vec<EventId>,
+    /// How many turns those were.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) folds: u32,
     /// When it was formed. That orders a chat's turns, whatever the clocks of its events say.
     pub at: Time,
     /// The attempts begun since the turn was formed or last replayed.
@@ -27,6 +33,26 @@ pub struct StoredTurn {
     /// The handler's answer. Once stored, it is not asked for again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reply: Vec<ReplyPart>,
+    /// Whether that answer may be dropped for a newer message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_draft: bool,
+    /// The state that a draft has replaced, for as long as the draft may be dropped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) state_before: Option<AgentState>,
+    /// Whether the agent has asked for a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hands_off: bool,
+    /// Stands for its texts until it is done. See [`Pace::mark`](super::Pace::mark).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) text_mark: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) evidence: Evidence,
+    /// When it was first stranded, unless an operator has retried it since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stranded_at: Option<Time>,
+    /// Whether this attempt is a probe: the turn is filed as dead, and stays so unless it succeeds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_probe: bool,
     /// When it was last replayed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replayed_at: Option<Time>,
@@ -73,45 +99,6 @@ pub struct Holder {
     pub message: String,
 }
 
-/// One message of a reply.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReplyPart {
-    /// What it says.
-    pub text: String,
-    /// How far it has got.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub delivery: Delivery,
-    /// whasp's id for it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub id: Option<String>,
-    /// Whether a `message.sent` has been matched to it by its text. Each part has only one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) echoed: bool,
-    /// The turn's generation when this part was last made ready to send. It is in its key.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) generation: u32,
-}
-
-/// How far a part of a reply has got.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Delivery {
-    /// It is certain that the customer does not have it.
-    #[default]
-    Unsent,
-    /// A send is under way.
-    Sending {
-        /// Whether an earlier one was left unconfirmed.
-        again: bool,
-    },
-    /// A send has ended with no word on whether it worked.
-    Unconfirmed,
-    /// whasp took it at this time.
-    Sent(Time),
-    /// whasp took it, and later reported this error.
-    Failed(String),
-}
-
 /// A turn that its chat does not hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Filed {
@@ -148,12 +135,16 @@ pub enum Outcome {
     Replied,
     /// The agent chose to say nothing.
     Silent,
+    /// Its messages went into the next turn.
+    Folded,
     /// An operator closed it.
     Dismissed,
     /// The agent's answer was no reply, and starts like this.
     Unrecognized(String),
     /// No agent was set.
     NoAgent,
+    /// The chat was paused.
+    Paused,
     /// Its reply failed to arrive, with this error.
     Undelivered(String),
 }
@@ -164,6 +155,8 @@ impl Outcome {
         match self {
             Self::Replied => "replied",
             Self::Silent => "silent",
+            Self::Folded => "folded",
+            Self::Paused => "paused",
             Self::Dismissed => "dismissed",
             Self::Unrecognized(_) => "unrecognized",
             Self::NoAgent => "no_agent",
@@ -175,8 +168,8 @@ impl Outcome {
 impl Standing {
     /// Whether it left the customer with no answer, and nobody chose that.
     pub fn is_unanswered(&self) -> bool {
-        use Outcome::{NoAgent, Undelivered, Unrecognized};
-        matches!(self, Self::Dead | Self::Done(Unrecognized(_) | NoAgent | Undelivered(_), _))
+        use Outcome::{NoAgent, Paused, Undelivered, Unrecognized};
+        matches!(self, Self::Dead | Self::Done(Unrecognized(_) | NoAgent | Paused | Undelivered(_), _))
     }
 
     /// Its outcome, if it is done.
@@ -188,40 +181,9 @@ impl Standing {
     }
 }
 
-impl ReplyPart {
-    /// When it was sent, if the customer has it.
-    pub fn sent_at(&self) -> Option<Time> {
-        match self.delivery {
-            Delivery::Sent(at) => Some(at),
-            _ => None,
-        }
-    }
-
-    /// Whether the customer has it, or may have.
-    pub(crate) fn may_have_arrived(&self) -> bool {
-        !matches!(self.delivery, Delivery::Unsent | Delivery::Failed(_))
-    }
-}
-
 impl StoredTurn {
     pub(crate) fn new(id: EventId, others: Vec<EventId>, at: Time) -> Self {
-        Self {
-            id,
-            others,
-            at,
-            used: 0,
-            attempts: Vec::new(),
-            reply: Vec::new(),
-            replayed_at: None,
-            was_dead: false,
-            holder: None,
-            lines: None,
-            answers_until: None,
-            answered_before: Time::default(),
-            generation: 0,
-            failed_ids: Vec::new(),
-            begun_in_format_1: false,
-        }
+        Self { id, others, at, ..Self::default() }
     }
 
     /// The ids of its events.
@@ -246,8 +208,42 @@ impl StoredTurn {
     /// If something of it reached the customer: the turns formed before this time are answered.
     pub(crate) fn answered_until(&self) -> Option<Time> {
         let by_person = self.lines().iter().any(|line| line.by == By::Person && !line.failed);
-        let by_bot = self.reply.iter().any(|part| part.sent_at().is_some());
-        self.answers_until.filter(|_| by_person).or(by_bot.then_some(self.at))
+        (by_person || self.has_sent()).then(|| self.answers_until.unwrap_or(self.at))
+    }
+
+    /// Likewise, if it is a person's.
+    pub(crate) fn person_answered_until(&self) -> Option<Time> {
+        self.answered_until().filter(|_| self.is_by_person())
+    }
+
+    /// Whether it is a person's message to the customer, and no customer's turn.
+    pub fn is_by_person(&self) -> bool {
+        self.answers_until.is_some()
+    }
+
+    /// Whether it is done, the agent has asked for a person, and no operator has closed that.
+    pub fn is_handed_off(&self, standing: &Standing) -> bool {
+        self.hands_off && standing.outcome().is_some_and(|outcome| *outcome != Outcome::Dismissed)
+    }
+
+    /// Whether the customer has a part of its reply.
+    pub(crate) fn has_sent(&self) -> bool {
+        self.reply.iter().any(|part| part.sent_at().is_some())
+    }
+
+    /// Whether the customer has one, or may have.
+    pub(crate) fn may_have_sent(&self) -> bool {
+        self.reply.iter().any(ReplyPart::may_have_arrived)
+    }
+
+    /// What its next attempt begins by calling.
+    pub(crate) fn needs(&self) -> Service {
+        if self.reply.is_empty() { Service::Agent } else { Service::Whasp }
+    }
+
+    /// Forgets the handler's answer.
+    pub(crate) fn drop_answer(&mut self) {
+        (self.reply, self.is_draft, self.hands_off, self.state_before) = Default::default();
     }
 
     /// If all that it sent has failed: the time that it had wrongly made the chat answered until.

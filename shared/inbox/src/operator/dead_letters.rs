@@ -38,7 +38,8 @@ pub async fn clear_dead_letters(inbox: &Inbox, dead_letters: &dyn Receiver) -> R
 async fn supersede(inbox: &Inbox, letter: &Received) -> Result<bool, Fault> {
     let Ok(ticket) = Ticket::decode(&letter.body) else { return Ok(false) };
     let records = inbox.records(std::slice::from_ref(&ticket.id)).await?;
-    let Some(Summary { record, turn, lease_until, .. }) = summarize(inbox, records).await?.pop() else {
+    let Some(Summary { record, turn, lease_until, is_stranded, .. }) = summarize(inbox, records).await?.pop()
+    else {
         return Ok(true);
     };
     let holder = turn.as_ref().and_then(|turn| turn.holder.as_ref());
@@ -50,7 +51,7 @@ async fn supersede(inbox: &Inbox, letter: &Received) -> Result<bool, Fault> {
     match record.status() {
         Status::Done => Ok(true),
         Status::Dead => Ok(holder.is_some() && !made_last_attempt),
-        Status::Pending if from_before_replay => Ok(true),
+        Status::Pending if from_before_replay || is_stranded => Ok(true),
         Status::Pending => {
             inbox.send_ticket(&record, Issuer::Recovery).await?;
             // An attempt with no outcome may yet prove to have been the last.

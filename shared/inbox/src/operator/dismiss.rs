@@ -1,6 +1,7 @@
 //! Closing a turn that nobody is going to answer.
 
-use super::{Observer, Stopped, change, named};
+use super::{Observer, Stopped, named};
+use crate::commit::change;
 use crate::ids::EventId;
 use crate::inbox::Inbox;
 use crate::read;

@@ -3,6 +3,7 @@
 use futures_util::TryStreamExt;
 
 use super::{Stopped, named};
+use crate::commit::{change_chat, commit};
 use crate::event::{MESSAGE_FAILED, MESSAGE_SENT};
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{Inbox, PAGE, STORE_RETRY_TIME};
@@ -28,17 +29,13 @@ impl Eraser<'_> {
         let (inbox, began) = (self.inbox, self.inbox.now());
         let (chat, mut erasure) = (inbox.chat(group).await?, inbox.erasure(group).await?);
         erasure.everything_until = Some(began);
-        let mut state = State::new(group.clone(), chat.clone(), EventId::new(""));
-        inbox
-            .commit(
-                &mut state,
-                Changes { erasure: Some(erasure), ..Changes::default() },
-                self.timing.retention,
-            )
+        let mut state = State::of_chat(group, chat.clone());
+        commit(inbox, &mut state, Changes { erasure: Some(erasure), ..Changes::default() }, self.timing)
             .await?;
 
         // The index may not show the latest events yet.
-        let named = chat.turn().map(|turn| &turn.id).into_iter().chain(chat.gathered()).chain(&chat.recent);
+        // What waits goes first, so that it does not get its turn when the turn ahead has gone.
+        let named = chat.gathered().iter().chain(chat.turn().map(|turn| &turn.id)).chain(&chat.recent);
         for record in inbox.records(&named.cloned().collect::<Vec<_>>()).await? {
             self.turn(&record, false).await?;
         }
@@ -54,8 +51,9 @@ impl Eraser<'_> {
         // TTL removes an event and its turn one by one, so a turn can be left that no event leads to.
         for id in chat.recent {
             let changes = Changes { turn: Some(TurnChange::Delete(id)), ..Changes::default() };
-            inbox.commit(&mut state, changes, self.timing.retention).await?;
+            commit(inbox, &mut state, changes, self.timing).await?;
         }
+        change_chat(inbox, group, self.timing, |state, _| Some(orders::forget(state.chat.clone()))).await?;
         super::unanswered::tidy(inbox, group, self.timing).await
     }
 
@@ -101,9 +99,13 @@ impl Eraser<'_> {
                 let mut rest = read::transcript(inbox, &state.group, chat, Depth::Summary).await?;
                 rest.turns.retain(|filed| !filed.turn.has(&record.id));
                 rest.summarize(chat);
+                if chat.is_empty() && state.group.is_conversation() {
+                    let Changes { chat, agent_state, .. } = orders::forget(chat.clone());
+                    changes = Changes { chat, agent_state, ..changes };
+                }
             }
             let (events, before) = (changes.events.len(), state.chat.phase.clone());
-            inbox.commit(&mut state, changes, self.timing.retention).await?;
+            commit(inbox, &mut state, changes, self.timing).await?;
             (self.progress)(events);
             if let (Phase::BackingOff { receipt, .. }, Phase::Idle) = (before, &state.chat.phase) {
                 // If this fails, the chat goes on when the wait is over.

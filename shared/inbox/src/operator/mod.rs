@@ -3,22 +3,22 @@
 mod dead_letters;
 mod dismiss;
 mod erase;
+mod person;
 mod retry;
 mod unanswered;
 
 pub use self::dead_letters::clear_dead_letters;
 pub use self::dismiss::Dismisser;
 pub use self::erase::Eraser;
+pub use self::person::{CannotSay, Person, Say};
 pub use self::retry::{Retriable, Retrier};
-pub use self::unanswered::Unanswered;
 pub(crate) use self::unanswered::tidy;
+pub use self::unanswered::{Unanswered, Waiting};
 use crate::ids::EventId;
-use crate::inbox::{Inbox, STORE_RETRY_TIME};
+use crate::inbox::Inbox;
 use crate::model::Record;
 use crate::ports::Fault;
-use crate::read;
-use crate::rules::{Changes, Context, LeftAlone, State};
-use crate::settings::Timing;
+use crate::rules::LeftAlone;
 
 /// Told of each turn that a command looks at: its id, and how many events it has or why nothing was done.
 pub type Observer<'a> = &'a (dyn Fn(&EventId, Result<usize, LeftAlone>) + Sync);
@@ -47,21 +47,4 @@ async fn named(inbox: &Inbox, ids: &[EventId]) -> Result<Vec<Record>, Stopped> {
     let mut turns = std::collections::BTreeSet::new();
     records.retain(|record| turns.insert(record.turn().unwrap_or(&record.id).clone()));
     Ok(records)
-}
-
-/// Reads an event's state and writes what the rule makes of it, again if someone else writes first.
-/// Returns how many events were written.
-pub(crate) async fn change(
-    inbox: &Inbox,
-    record: &Record,
-    timing: Timing,
-    rule: impl Fn(&State, &Context) -> Option<Changes>,
-) -> Result<Option<usize>, Fault> {
-    let once = || async {
-        let mut state = read::state_of(inbox, record).await?;
-        let Some(changes) = rule(&state, &Context::new(inbox.now(), timing)) else { return Ok(None) };
-        let events = changes.events.len();
-        inbox.commit(&mut state, changes, timing.retention).await.map(|()| Some(events))
-    };
-    inbox.retry(STORE_RETRY_TIME, once).await
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
-use super::{Observer, Stopped, Unanswered, change, named};
+use super::{Observer, Stopped, Unanswered, named};
+use crate::commit::change;
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{Inbox, PAGE, visit_groups};
 use crate::model::{Record, Status};

@@ -7,14 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::commit::commit;
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{GROUPS_AT_ONCE, Inbox, PAGE, STORE_RETRY_TIME};
-use crate::model::Status;
+use crate::model::{Chat, Filed, Outcome, Status};
 use crate::ports::{Count, Fault, Filter};
 use crate::read::{self, Depth, Summary, summarize};
 use crate::rules::{Changes, State};
 use crate::settings::Timing;
-use crate::stored::{self, UNANSWERED};
+use crate::stored::{STRANDED, UNANSWERED};
 use crate::time::Time;
 
 /// A count looks at no more flagged chats than this, and no more dead events.
@@ -27,7 +28,17 @@ pub struct Unanswered<'a>(pub &'a Inbox);
 /// The chats that may have one, each with its dead messages.
 type Candidates = BTreeMap<GroupId, Vec<Summary>>;
 
+/// How many chats wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// Those that have an unanswered message.
+    pub chats: Count,
+    /// Those among them in which one was handed off, or came in a pause.
+    pub for_person: u64,
+}
+
 struct Checked {
+    needs_person: bool,
     /// When each unanswered turn was formed, and its events.
     turns: BTreeSet<(Time, Vec<EventId>)>,
     /// Whether the stored chat has no summary, or is flagged for nothing.
@@ -44,17 +55,18 @@ impl Unanswered<'_> {
     }
 
     /// How many chats have one.
-    pub async fn count(self) -> Result<Count, Fault> {
+    pub async fn count(self) -> Result<Waiting, Fault> {
         Ok(self.count_and_stale().await?.0)
     }
 
     /// [`count`](Self::count), and the chats whose summary proved to be out of date.
-    pub(crate) async fn count_and_stale(self) -> Result<(Count, Vec<GroupId>), Fault> {
+    pub(crate) async fn count_and_stale(self) -> Result<(Waiting, Vec<GroupId>), Fault> {
         let (candidates, more) = self.candidates(None, MAX_COUNTED).await?;
         let checked = self.check_all(candidates, false).await?;
         let records = checked.iter().filter(|(_, checked)| !checked.turns.is_empty()).count() as u64;
+        let for_person = checked.iter().filter(|(_, checked)| checked.needs_person).count() as u64;
         let stale = checked.into_iter().filter(|(_, checked)| checked.is_stale).map(|(group, _)| group);
-        Ok((Count { records, more }, stale.collect()))
+        Ok((Waiting { chats: Count { records, more }, for_person }, stale.collect()))
     }
 
     /// Dead messages are looked up as well, since not all are in a flagged chat: they may be
@@ -62,14 +74,11 @@ impl Unanswered<'_> {
     async fn candidates(self, chat: Option<GroupId>, max: usize) -> Result<(Candidates, bool), Fault> {
         let flagged = match &chat {
             Some(chat) => vec![chat.clone()],
-            None => self
-                .0
-                .store
-                .flagged(UNANSWERED, max)
-                .await?
-                .iter()
-                .filter_map(|key| stored::group_of(key))
-                .collect(),
+            None => {
+                let flagged =
+                    tokio::try_join!(self.0.flagged(UNANSWERED, max), self.0.flagged(STRANDED, max))?;
+                flagged.0.into_iter().chain(flagged.1).take(max).collect()
+            }
         };
         let mut candidates: Candidates = flagged.into_iter().map(|group| (group, Vec::new())).collect();
         let is_cut = candidates.len() == max;
@@ -103,18 +112,35 @@ impl Unanswered<'_> {
         };
         let mut turns: BTreeSet<_> =
             dead.into_iter().map(of_dead).filter(|(at, _)| !chat.has_answered(*at)).collect();
+        turns.extend(self.left_folded(group, &chat).await?);
+        let mut needs_person = false;
         for depth in if whole { &[Depth::Unanswered][..] } else { &[Depth::Recent, Depth::Unanswered] } {
-            if chat.may_be_waiting() && (whole || turns.is_empty()) {
+            let may_need_person = !needs_person && (chat.handoff.is_some() || chat.pause.is_some());
+            if chat.may_be_waiting() && (whole || turns.is_empty() || may_need_person) {
                 let transcript = read::transcript(self.0, group, &chat, *depth).await?;
-                turns.extend(
-                    transcript.unanswered(&chat).map(|it| (it.turn.at, it.turn.events().cloned().collect())),
-                );
+                for Filed { turn, standing } in transcript.unanswered(&chat) {
+                    needs_person |= turn.hands_off || standing.outcome() == Some(&Outcome::Paused);
+                    turns.insert((turn.at, turn.events().cloned().collect()));
+                }
             }
         }
+        let is_flagged_for_nothing = chat.may_be_waiting() && turns.is_empty() && chat.fold.is_none();
         Ok(Checked {
-            is_stale: (!is_summarized && !chat.is_blank()) || (chat.may_be_waiting() && turns.is_empty()),
+            is_stale: (!is_summarized && !chat.is_blank()) || is_flagged_for_nothing,
+            needs_person,
             turns,
         })
+    }
+
+    /// A turn that was folded for a message which has since been erased or damaged.
+    async fn left_folded(self, group: &GroupId, chat: &Chat) -> Result<Option<(Time, Vec<EventId>)>, Fault> {
+        let Some(fold) = chat.fold.as_ref().filter(|_| chat.burst.is_none()) else { return Ok(None) };
+        if read::has_message(self.0, &State::of_chat(group, chat.clone()), fold.arrived_at).await? {
+            return Ok(None);
+        }
+        let filed = self.0.turns(std::slice::from_ref(&fold.turn)).await?.into_values().next();
+        let turn = filed.map(|filed| filed.turn).filter(|turn| !chat.has_answered(turn.at));
+        Ok(turn.map(|turn| (turn.at, turn.events().cloned().collect())))
     }
 }
 
@@ -123,8 +149,8 @@ pub(crate) async fn tidy(inbox: &Inbox, group: &GroupId, timing: Timing) -> Resu
     let once = || async {
         let mut chat = inbox.chat(group).await?;
         read::transcript(inbox, group, &chat, Depth::Summary).await?.summarize(&mut chat);
-        let mut state = State::new(group.clone(), chat.clone(), EventId::new(""));
-        inbox.commit(&mut state, Changes::of_chat(chat), timing.retention).await
+        let mut state = State::of_chat(group, chat.clone());
+        commit(inbox, &mut state, Changes::of_chat(chat), timing).await
     };
     inbox.retry(STORE_RETRY_TIME, once).await
 }

@@ -1,10 +1,12 @@
 //! Reading what the rules and the commands need from the store. Nothing here writes.
 
+mod ahead;
 mod state;
 mod summary;
 mod transcript;
 
-pub(crate) use self::state::{chat, next_message, state, state_of};
+pub(crate) use self::ahead::{has_message, more, next_message};
+pub(crate) use self::state::{chat, state, state_of};
 pub use self::summary::{Summary, summarize};
 pub use self::transcript::whole_transcript;
 pub(crate) use self::transcript::{Depth, for_attempt, for_report, transcript};

@@ -1,17 +1,11 @@
 //! The stored state that bears on one event.
 
 use super::{Depth, transcript};
-use crate::event::MESSAGE_RECEIVED;
 use crate::ids::{EventId, GroupId};
 use crate::inbox::Inbox;
-use crate::model::{Chat, Fate, Record, Status};
-use crate::ports::{Fault, Filter};
-use crate::rules::State;
-use crate::time::Time;
-
-/// Bounds the search in a chat that is crowded with other types of event.
-const MAX_PAGES: usize = 20;
-const PAGE: usize = 25;
+use crate::model::{Chat, Phase, Record};
+use crate::ports::Fault;
+use crate::rules::{MAX_BURST_EVENTS, State};
 
 /// A chat, with its summary made if it has none.
 pub(crate) async fn chat(inbox: &Inbox, group: &GroupId) -> Result<Chat, Fault> {
@@ -32,9 +26,16 @@ async fn summarize(inbox: &Inbox, group: &GroupId, chat: &mut Chat) -> Result<()
 /// The chat is read first. If its version still holds at the next write, then so does all the rest.
 pub(crate) async fn state(inbox: &Inbox, group: &GroupId, id: &EventId) -> Result<State, Fault> {
     let mut state = State::new(group.clone(), inbox.chat(group).await?, id.clone());
-    let in_hand = state.chat.turn().into_iter().flat_map(|turn| turn.events()).chain(state.chat.gathered());
+    // A backlog can hold any number of messages, and they are needed only for its next burst.
+    let needs_burst = state.chat.is_gathering() || state.chat.gathered().first() == Some(id);
+    let gathered = state.chat.gathered().iter().take(if needs_burst { MAX_BURST_EVENTS } else { 0 });
+    let in_hand = state.chat.turn().into_iter().flat_map(|turn| turn.events()).chain(gathered);
     let ids: Vec<_> = in_hand.chain([id]).cloned().collect();
     state.add(inbox.records(&ids).await?);
+    // The attempt may have to be ended, as crashed.
+    if matches!(state.chat.phase, Phase::Running { .. }) {
+        state.trouble = Some(inbox.trouble().await?);
+    }
     let Some(event) = state.event().cloned() else { return Ok(state) };
     if !event.is_erased() && event.group() != *group {
         return Box::pin(self::state(inbox, &event.group(), id)).await;
@@ -45,7 +46,7 @@ pub(crate) async fn state(inbox: &Inbox, group: &GroupId, id: &EventId) -> Resul
         let missing: Vec<_> = events.filter(|id| !state.events.contains_key(id)).cloned().collect();
         state.add(inbox.records(&missing).await?);
     }
-    if event.is_message() || event.is_report() {
+    if event.is_message() || event.is_report() || event.is_say() {
         summarize(inbox, group, &mut state.chat).await?;
     }
     Ok(state)
@@ -68,27 +69,4 @@ async fn turn_of(inbox: &Inbox, state: &State, event: &Record) -> Result<Option<
 /// The state of an event that has been read before.
 pub(crate) async fn state_of(inbox: &Inbox, record: &Record) -> Result<State, Fault> {
     state(inbox, &record.group(), &record.id).await
-}
-
-/// The first message that has arrived since this time, is waiting, and is not yet in hand.
-pub(crate) async fn next_message(inbox: &Inbox, state: &State, since: Time) -> Result<Option<Record>, Fault> {
-    let mut filter =
-        Filter { chat: Some(state.group.clone()), since: Some(since), ..Filter::status(Status::Pending) };
-    // It is nearly always the first that is not in hand, so a page is read one event at a time.
-    for _ in 0..MAX_PAGES {
-        let mut listed = inbox.store.list(&filter, PAGE).await?;
-        for entry in listed.iter().filter(|entry| entry.kind == MESSAGE_RECEIVED) {
-            if !state.events.contains_key(&entry.id)
-                && let Some(record) =
-                    inbox.record(&entry.id).await?.filter(|record| record.fate == Fate::Waiting)
-            {
-                return Ok(Some(record));
-            }
-        }
-        if listed.len() < PAGE {
-            break;
-        }
-        filter.after = listed.pop();
-    }
-    Ok(None)
 }

@@ -18,6 +18,8 @@ pub struct Summary {
     pub lease_until: Option<Time>,
     /// Between attempts: when the next one is due.
     pub retry_at: Option<Time>,
+    /// Whether it waits for an outage to end: it is stranded, or behind a turn that is.
+    pub is_stranded: bool,
 }
 
 impl Summary {
@@ -37,11 +39,13 @@ impl Summary {
 
 /// The summaries of these events, in the same order.
 pub async fn summarize(inbox: &Inbox, records: Vec<Record>) -> Result<Vec<Summary>, Fault> {
-    let pending = records.iter().filter(|record| record.status() == Status::Pending);
-    let chats = inbox.chats(&pending.map(Record::group).collect::<Vec<_>>()).await?;
+    let open = records.iter().filter(|record| record.status() != Status::Done);
+    let chats = inbox.chats(&open.map(Record::group).collect::<Vec<_>>()).await?;
     let turns = inbox.turns(&records.iter().filter_map(Record::turn).cloned().collect::<Vec<_>>()).await?;
     let summary = |record: Record| {
-        let chat = chats.get(&record.group()).filter(|_| record.status() == Status::Pending);
+        let chat = chats.get(&record.group());
+        let is_stranded = chat.is_some_and(|chat| chat.holds_back(&record.id, record.turn()));
+        let chat = chat.filter(|_| record.status() == Status::Pending);
         let filed = record.turn().and_then(|turn| turns.get(turn));
         let (turn, lease_until, retry_at) =
             match (chat.map(|chat| &chat.phase), filed.map(|filed| &filed.standing)) {
@@ -58,9 +62,10 @@ pub async fn summarize(inbox: &Inbox, records: Vec<Record>) -> Result<Vec<Summar
             };
         let outcome =
             filed.filter(|_| record.status() == Status::Done).and_then(|filed| filed.standing.outcome());
-        let outcome =
-            outcome.filter(|outcome| record.is_message() || **outcome == Outcome::Dismissed).cloned();
-        Summary { turn: turn.cloned(), outcome, lease_until, retry_at, record }
+        let outcome = outcome
+            .filter(|outcome| record.is_message() || record.is_say() || **outcome == Outcome::Dismissed)
+            .cloned();
+        Summary { turn: turn.cloned(), outcome, lease_until, retry_at, is_stranded, record }
     };
     Ok(records.into_iter().map(summary).collect())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 
-use crate::event::{MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT};
+use crate::event::{MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, SAY};
 use crate::handler::By;
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{Inbox, PAGE};
@@ -21,7 +21,7 @@ const WALK_PAGE: usize = 50;
 /// A turn that was last at work this long before a message was sent did not send it.
 const REPORT_MARGIN: Duration = Duration::from_secs(2 * 60 * 60);
 /// A report may have arrived this long before a message whose ticket is ahead of its own.
-const TICKET_SKEW: Duration = Duration::from_secs(5);
+pub(super) const TICKET_SKEW: Duration = Duration::from_secs(5);
 
 /// How far back to read.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ struct Reader<'a> {
 }
 
 fn talk(group: &GroupId) -> Filter {
-    let kinds = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED].map(Into::into).into();
+    let kinds = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED, SAY].map(Into::into).into();
     Filter { chat: Some(group.clone()), kinds, newest_first: true, ..Filter::default() }
 }
 
@@ -88,10 +88,12 @@ impl<'a> Reader<'a> {
             }
             Depth::Unanswered => {
                 // A replay, or a person's message that came late, is among the latest turns out of its order.
-                let is_in_order =
-                    |turn: &StoredTurn| turn.replayed_at.is_none() && turn.answers_until.is_none();
-                let is_answered =
-                    |filed: &Filed| is_in_order(&filed.turn) && chat.has_answered(filed.turn.at);
+                let is_in_order = |turn: &StoredTurn| turn.replayed_at.is_none() && !turn.is_by_person();
+                let is_answered = |Filed { turn, .. }: &Filed| {
+                    is_in_order(turn)
+                        && chat.has_answered(turn.at)
+                        && chat.handoff.is_none_or(|at| turn.at <= at)
+                };
                 reader
                     .walk(group, None, usize::MAX, |read| {
                         !read.has_more || read.turns.iter().any(is_answered)
@@ -153,7 +155,7 @@ impl<'a> Reader<'a> {
             if turn.lines.is_none() {
                 turn.lines = Some(Line::of_messages(events.iter().filter(|record| turn.has(&record.id))));
             }
-            !turn.lines().is_empty()
+            !turn.lines().is_empty() || turn.is_by_person()
         });
         let no_turn = ids.into_iter().filter(|id| !turns.contains_key(id)).collect();
         self.transcript.turns.extend(turns.into_values());
@@ -165,7 +167,7 @@ impl<'a> Reader<'a> {
         for record in events {
             if is_loose_report(&record) {
                 self.reports.insert(record.id.clone(), record);
-            } else if record.fate == Fate::Waiting && record.is_message() {
+            } else if record.is_waiting_message() {
                 self.waiting.insert(record.id.clone(), record);
             } else {
                 turns.extend(record.turn().cloned());
@@ -241,7 +243,8 @@ pub(crate) async fn for_attempt(
     let listed = inbox.store.list(&since, 2 * MAX_ENTRIES).await?;
     let news = listed.into_iter().filter(|entry| since.kinds.contains(&entry.kind)).map(|entry| entry.id);
     let is_news = |id: &EventId| !turn.has(id) && !state.chat.recent.contains(id);
-    let ids: Vec<_> = news.chain(state.chat.gathered().iter().cloned()).filter(is_news).collect();
+    let ids: Vec<_> =
+        news.chain(state.chat.gathered().iter().rev().take(MAX_ENTRIES).cloned()).filter(is_news).collect();
     let mut events = inbox.records(&ids).await?;
     events.retain(|record| record.fate == Fate::Waiting || is_loose_report(record));
 

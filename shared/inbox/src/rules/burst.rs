@@ -6,11 +6,11 @@
 
 use std::time::Duration;
 
-use super::{Action, Context, Job, State, Step, Verdict, filing, ticket};
-use crate::model::{Burst, Fate, Record};
+use super::{Action, Changes, Context, Job, State, Step, Verdict, filing, ticket};
+use crate::model::{Burst, Record, StoredTurn};
 use crate::time::Time;
 
-const MAX_EVENTS: usize = 20;
+pub(crate) const MAX_EVENTS: usize = 20;
 const MAX_BYTES: usize = 1024 * 1024;
 /// An arrival further in the future than this is from a wrong clock, and is not waited for.
 const MAX_SKEW: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ fn members(state: &State) -> Vec<&Record> {
     let gathered = state.chat.gathered();
     let ids = gathered.iter().chain([&state.id].into_iter().filter(|id| !gathered.contains(id)));
     let records = ids.filter_map(|id| state.events.get(id));
-    records.filter(|record| record.fate == Fate::Waiting && record.is_message()).collect()
+    records.filter(|record| record.is_waiting_message()).collect()
 }
 
 pub(super) fn look(state: &State, cx: &Context) -> Step {
@@ -36,7 +36,7 @@ pub(super) fn looked(state: &State, job: &Job, next: Option<&Record>, cx: &Conte
     let (Some(first), Some(last)) = (members.iter().map(arrival).min(), members.iter().map(arrival).max())
     else {
         let mut chat = state.chat.clone();
-        chat.burst = None;
+        chat.ungather(|_| true);
         return filing::hold(state, chat).then(Action::Restart);
     };
     let events: Vec<_> = members.iter().map(|record| record.id.clone()).collect();
@@ -61,4 +61,26 @@ pub(super) fn looked(state: &State, job: &Job, next: Option<&Record>, cx: &Conte
         }
         _ => ticket::prepare(filing::form(state, events, cx)),
     }
+}
+
+/// The next turn of the messages that have waited out an outage.
+pub(super) fn held(state: &State, cx: &Context) -> Step {
+    let max = if cx.timing.burst_window.is_zero() { 1 } else { MAX_EVENTS };
+    let (mut events, mut bytes) = (Vec::new(), 0);
+    for id in state.chat.gathered().iter().take(max) {
+        let Some(record) = state.events.get(id).filter(|record| record.is_waiting_message()) else {
+            let mut chat = state.chat.clone();
+            chat.ungather(|gathered| gathered == id);
+            return Changes::of_chat(chat).then(Action::Restart);
+        };
+        bytes += record.body_bytes();
+        if bytes > MAX_BYTES && !events.is_empty() {
+            break;
+        }
+        events.push(id.clone());
+    }
+    // It counts as formed when they arrived, so what a person has said since then answers it.
+    let turn = filing::form(state, events, cx);
+    let at = state.last_arrival(&turn).min(turn.at).max(state.chat.latest.next());
+    ticket::prepare(StoredTurn { at, ..turn })
 }

@@ -12,7 +12,12 @@ const MAX_LINES_BYTES: usize = 8 * 1024;
 /// A turn of these events that has not begun.
 pub(super) fn form(state: &State, mut events: Vec<EventId>, cx: &Context) -> StoredTurn {
     let id = events.remove(0);
-    StoredTurn::new(id, events, cx.now.max(state.chat.latest.next()).max(state.chat.answered_until))
+    let turn =
+        StoredTurn::new(id, events, cx.now.max(state.chat.latest.next()).max(state.chat.answered_until));
+    match state.chat.fold.clone().filter(|_| state.is_message_turn(&turn)) {
+        Some(fold) => StoredTurn { carried: fold.events, folds: fold.times, ..turn },
+        None => turn,
+    }
 }
 
 /// Writes the chat. One that did not exist can have come and gone since it was read, so it fences
@@ -24,6 +29,7 @@ pub(super) fn hold(state: &State, chat: Chat) -> Changes {
     // An old worker knows nothing of the chat. Its own turn is kept from it by the new format.
     if let (Phase::Idle, Some(turn), Some(filed)) = (&state.chat.phase, chat.turn(), &state.filed)
         && filed.turn.id == turn.id
+        && !turn.is_probe
         && (turn.begun_in_format_1 || chat.version == Version::NONE)
     {
         changes = put(state, turn.clone(), Standing::Queued);
@@ -58,9 +64,9 @@ pub(super) fn put(state: &State, mut turn: StoredTurn, standing: Standing) -> Ch
 
 /// Files a turn that has ended.
 pub(super) fn file(state: &State, mut chat: Chat, mut turn: StoredTurn, standing: Standing) -> Changes {
-    if state.is_message_turn(&turn) && state.group.is_conversation() {
+    if state.speaks(&turn) && state.group.is_conversation() {
         remember(&mut chat, &mut turn);
-        chat.unanswered = chat.unanswered.max(standing.is_unanswered().then_some(turn.at));
+        chat.note_waiting(&turn, &standing);
     }
     Changes { chat: Some(chat), ..put(state, turn, standing) }
 }

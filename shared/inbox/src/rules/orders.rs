@@ -1,8 +1,12 @@
 //! What an operator or the monitor can do to an event's turn.
 
-use super::{Changes, Context, Note, State, TurnChange, attempt, filing};
+use std::time::Duration;
+
+use super::{Changes, Context, Note, State, TurnChange, failing, filing};
+use crate::event::SAY;
 use crate::model::{
-    Chat, Delivery, Erasure, Fate, Filed, MAX_ATTEMPTS, Outcome, Phase, Record, Standing, StoredTurn, Swept,
+    AgentState, Chat, Delivery, Erasure, Evidence, Fate, Filed, MAX_ATTEMPTS, Outcome, PauseCause, Phase,
+    Record, Stage, Standing, StoredTurn, Swept,
 };
 
 /// Why an order does not apply.
@@ -27,6 +31,9 @@ pub enum LeftAlone {
         "is overtaken: something later has been said to that customer; `retry ID` runs it even so, and `dismiss ID` closes it"
     )]
     Overtaken,
+    /// A person has its chat.
+    #[error("is in a paused chat; answer with `say`, or `resume` the chat first")]
+    Paused,
     /// What became of it is not known.
     #[error("is damaged; `retry ID` runs it afresh, and `dismiss ID` or `erase ID` closes it")]
     Damaged,
@@ -44,17 +51,18 @@ fn ended(state: &State) -> Result<(&Record, Option<&Filed>), LeftAlone> {
     }
 }
 
-/// The chat, once this turn is no longer dead.
+/// The chat, once this turn is no longer dead, or folded into nothing.
 fn without_dead(state: &State, filed: &Filed) -> Chat {
     let was_counted = filed.standing == Standing::Dead && state.is_message_turn(&filed.turn);
-    Chat { dead: state.chat.dead.saturating_sub(was_counted.into()), ..state.chat.clone() }
+    let fold = state.chat.fold.clone().filter(|fold| fold.turn != filed.turn.id);
+    Chat { dead: state.chat.dead.saturating_sub(was_counted.into()), fold, ..state.chat.clone() }
 }
 
 /// Whether a `retry` that does not name this dead event may replay it.
 pub(crate) fn check_unnamed(state: &State) -> Result<(), LeftAlone> {
     match ended(state)? {
         (event, Some(filed)) if !event.is_damaged() => {
-            let is_overtaken = state.is_message_turn(&filed.turn) && state.chat.has_answered(filed.turn.at);
+            let is_overtaken = state.speaks(&filed.turn) && state.chat.has_answered(filed.turn.at);
             if is_overtaken { Err(LeftAlone::Overtaken) } else { Ok(()) }
         }
         _ => Err(LeftAlone::Damaged),
@@ -71,30 +79,39 @@ pub(crate) fn replay(state: &State, rerun: bool, cx: &Context) -> Result<Changes
             Fate::Done { .. } if !rerun => Err(LeftAlone::Done),
             _ if event.body_bytes() == 0 => Err(LeftAlone::Gone),
             _ => Ok(Changes {
-                events: vec![event.with(Fate::Waiting)],
+                events: vec![Record { noted: event.kind == SAY, ..event.with(Fate::Waiting) }],
                 ..Changes::of_chat(state.chat.clone())
             }),
         };
     };
     let mut turn = filed.turn.clone();
     match filed.standing {
-        _ if rerun && turn.reply.iter().any(|part| part.may_have_arrived()) => return Err(LeftAlone::Sent),
+        _ if rerun && turn.may_have_sent() => return Err(LeftAlone::Sent),
         Standing::Done(..) if !rerun && turn.undelivered().is_none() && !event.is_damaged() => {
             return Err(LeftAlone::Done);
         }
         Standing::Done(..) if state.records(&turn).count() < turn.events().count() => {
             return Err(LeftAlone::Gone);
         }
+        _ if event.is_message() && state.chat.pause_at(cx.now).is_some() => return Err(LeftAlone::Paused),
         _ => {}
     }
     renew_failed_parts(&mut turn);
     if rerun {
-        turn.reply.clear();
+        turn.drop_answer();
     }
-    (turn.used, turn.holder, turn.replayed_at) = (0, None, Some(cx.now));
-    let note = Note::Replayed(turn.id.clone());
-    Ok(Changes { chat: Some(without_dead(state, filed)), ..filing::put(state, turn, Standing::Queued) }
-        .noting(note))
+    turn.stranded_at = None;
+    Ok(queue(state, filed, turn, cx).noting(Note::Replayed(filed.turn.id.clone())))
+}
+
+/// Makes a turn that has ended ready for six more attempts. If its chat waits for it, that ends the wait.
+pub(super) fn queue(state: &State, filed: &Filed, mut turn: StoredTurn, cx: &Context) -> Changes {
+    (turn.used, turn.holder, turn.evidence, turn.replayed_at) = (0, None, Evidence::None, Some(cx.now));
+    let mut chat = without_dead(state, filed);
+    if let Some(backlog) = chat.backlog.as_mut().filter(|backlog| backlog.has(&turn.id)) {
+        backlog.stage = Stage::Released;
+    }
+    Changes { chat: Some(chat), ..filing::put(state, turn, Standing::Queued) }
 }
 
 /// A part that failed has spent its key, so it is sent again under a new one.
@@ -110,10 +127,16 @@ fn renew_failed_parts(turn: &mut StoredTurn) {
 /// Closes a turn that is dead or unanswered.
 pub(crate) fn dismiss(state: &State, cx: &Context) -> Result<Changes, LeftAlone> {
     let dismissed = Standing::Done(Outcome::Dismissed, cx.expiry());
+    let is_open = |Filed { turn, standing }: &Filed| {
+        let is_folded_last = state.chat.fold.as_ref().is_some_and(|fold| fold.turn == turn.id);
+        standing.is_unanswered() || turn.is_handed_off(standing) || is_folded_last
+    };
     match ended(state)? {
-        (event, Some(filed)) if filed.standing.is_unanswered() || event.is_damaged() => {
-            let turn = StoredTurn { holder: None, ..filed.turn.clone() };
-            Ok(Changes { chat: Some(without_dead(state, filed)), ..filing::put(state, turn, dismissed) })
+        (event, Some(filed)) if is_open(filed) || event.is_damaged() => {
+            let turn = StoredTurn { holder: None, state_before: None, ..filed.turn.clone() };
+            let mut chat = without_dead(state, filed);
+            chat.unstrand(&turn.id);
+            Ok(Changes { chat: Some(chat), ..filing::put(state, turn, dismissed) })
         }
         (event, None) if event.expires_at().is_none() => {
             let mut alone = state.clone();
@@ -149,10 +172,32 @@ pub(crate) fn erase(state: &State, mut erasure: Erasure, cx: &Context) -> Option
     let id = turn.map(|turn| &turn.id).or(event.turn()).unwrap_or(&event.id);
     chat.recent.retain(|recent| recent != id);
     chat.ungather(|gathered| *gathered == event.id);
+    chat.unstrand(id);
+    chat.pace.forget_text();
     let before = erasure.clone();
     turn.inspect(|turn| erasure.add(turn));
     let erasure = Some(erasure).filter(|erasure| *erasure != before);
     Some(Changes { events, turn: Some(TurnChange::Delete(id.clone())), erasure, ..Changes::of_chat(chat) })
+}
+
+/// Removes what a chat keeps besides its turns.
+pub(crate) fn forget(chat: Chat) -> Changes {
+    let chat = Chat { pause: None, fold: None, pace: Default::default(), ..chat };
+    Changes { agent_state: Some(AgentState::none()), ..Changes::of_chat(chat) }
+}
+
+/// Makes the bot quiet for this long.
+pub(crate) fn pause(state: &State, length: Duration, cx: &Context) -> Changes {
+    let mut chat = state.chat.clone();
+    chat.pause(PauseCause::Operator, cx.now, cx.now + length);
+    Changes::of_chat(chat)
+}
+
+/// Ends a pause, if there is one.
+pub(crate) fn resume(state: &State, cx: &Context) -> Option<Changes> {
+    let mut chat = state.chat.pause_at(cx.now).map(|_| state.chat.clone())?;
+    chat.resume(cx.now);
+    Some(Changes::of_chat(chat))
 }
 
 /// Records what no worker may be left to see: a damaged event, or a crash in the last attempt.
@@ -165,7 +210,7 @@ pub(crate) fn bury(state: &State, cx: &Context) -> Option<Changes> {
         _ => None,
     };
     let crashed = lease.filter(|(turn, until)| turn.used >= MAX_ATTEMPTS && *until <= cx.now);
-    filing::quarantine(state).or_else(|| Some(attempt::crashed(state, crashed?.0, false, "", cx)))
+    filing::quarantine(state).or_else(|| Some(failing::crashed(state, crashed?.0, false, "", cx)))
 }
 
 /// Notes that the monitor has sent the event another ticket.

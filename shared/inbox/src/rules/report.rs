@@ -1,6 +1,6 @@
 //! Taking in whasp's report that a message was sent, or has failed.
 
-use super::{Action, Changes, Context, Job, Note, State, Step, TurnChange, Verdict, filing, ticket};
+use super::{Action, Changes, Context, Job, Note, State, Step, TurnChange, Verdict, filing, quiet, ticket};
 use crate::model::{Erasure, Filed, Outcome, Record, Report, Standing};
 use crate::time::Time;
 use crate::transcript::{Matched, Transcript};
@@ -38,19 +38,23 @@ pub(super) fn note(
             let put = filing::put(state, turn, standing);
             changes.events = put.events.into_iter().map(|record| Record { noted: true, ..record }).collect();
             changes.turn = put.turn;
+            let wrote_at = (!report.line.failed).then(|| report.written_at());
+            changes.notes.extend(wrote_at.and_then(|at| quiet::person_wrote(&mut chat, at, cx)));
         }
         Matched::Changed(index) => {
             let Filed { turn, standing } = &mut transcript.turns[index];
             if let Standing::Done(outcome, expires_at) = standing {
                 if let (Outcome::Replied, Some(undelivered)) = (&outcome, turn.undelivered()) {
                     *outcome = undelivered;
-                    chat.unanswered = chat.unanswered.max(Some(turn.at));
                     changes.notes.push(Note::Undelivered(turn.id.clone()));
                 }
                 // A person's message from format 1 has had no turn until now.
                 *expires_at = if *expires_at == Time::default() { cx.expiry() } else { *expires_at };
             }
             chat.credit(turn);
+            if report.line.failed {
+                chat.note_waiting(turn, standing);
+            }
             changes.turn = Some(TurnChange::Put(Box::new(transcript.turns[index].clone())));
             transcript.take_back_failed(&mut chat);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ids::{EventId, GroupId};
-use crate::model::{Chat, Fate, Filed, Holder, Phase, Record, Status, StoredTurn};
+use crate::model::{AgentState, Chat, Fate, Filed, Holder, Phase, Record, Status, StoredTurn, Trouble};
 use crate::ports::Version;
 use crate::settings::Timing;
 use crate::ticket::Issuer;
@@ -19,6 +19,20 @@ pub(crate) struct State {
     pub filed: Option<Filed>,
     /// The event, and those of that turn and of the chat's turn and burst, as far as they exist.
     pub events: BTreeMap<EventId, Record>,
+    /// These two are read only when a rule asks for them.
+    pub trouble: Option<Trouble>,
+    pub ahead: Option<Ahead>,
+}
+
+/// What has arrived in a chat, and has its ticket behind the turn's.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ahead {
+    /// Whether a customer's message has.
+    pub has_message: bool,
+    /// When the latest message from a person was written.
+    pub person_wrote_at: Option<Time>,
+    /// The state that a draft would replace.
+    pub agent_state: Option<AgentState>,
 }
 
 /// A ticket in a worker's hands.
@@ -72,7 +86,12 @@ impl Job {
 
 impl State {
     pub fn new(group: GroupId, chat: Chat, id: EventId) -> Self {
-        Self { group, chat, id, filed: None, events: BTreeMap::new() }
+        Self { group, chat, id, filed: None, events: BTreeMap::new(), trouble: None, ahead: None }
+    }
+
+    /// For a change that is about no event.
+    pub fn of_chat(group: &GroupId, chat: Chat) -> Self {
+        Self::new(group.clone(), chat, EventId::default())
     }
 
     pub fn add(&mut self, records: Vec<Record>) {
@@ -99,6 +118,16 @@ impl State {
     /// Whether customers wrote this turn's events.
     pub fn is_message_turn(&self, turn: &StoredTurn) -> bool {
         self.records(turn).any(Record::is_message)
+    }
+
+    /// Whether its reply goes to a customer: it is a message turn, or a `say`.
+    pub fn speaks(&self, turn: &StoredTurn) -> bool {
+        self.records(turn).any(|record| record.is_message() || record.is_say())
+    }
+
+    /// When the last of its events arrived.
+    pub fn last_arrival(&self, turn: &StoredTurn) -> Time {
+        self.records(turn).map(|record| record.received_at).max().unwrap_or(turn.at)
     }
 
     pub fn turn_leased_to(&self, job: &Job) -> Option<&StoredTurn> {

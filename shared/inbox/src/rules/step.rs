@@ -5,7 +5,9 @@ use std::time::Duration;
 use crate::failure::Failure;
 use crate::handler::Answer;
 use crate::ids::EventId;
-use crate::model::{Chat, Erasure, Filed, Record, Report, StoredTurn};
+use crate::model::{
+    AgentState, Chat, Erasure, Filed, Outcome, PauseCause, Record, Report, StoredTurn, Trouble,
+};
 use crate::ports::Unsent;
 use crate::time::Time;
 use crate::transcript::Transcript;
@@ -35,10 +37,11 @@ pub(crate) enum Input {
         transcript: Transcript,
         erasure: Erasure,
     },
-    /// There is a transcript if the handler is to be asked about messages.
+    /// There is a transcript and a state if the handler is to be asked about messages.
     Prepared {
         turn: StoredTurn,
         transcript: Option<Transcript>,
+        agent_state: Option<AgentState>,
     },
     Unreadable {
         turn: StoredTurn,
@@ -62,6 +65,8 @@ pub(crate) enum Action {
     End(Verdict),
     /// Read the state again, and start over with the ticket.
     Restart,
+    /// Add this to the state, and decide again on the same input.
+    Read(Need),
     /// Look in the index for another message that has arrived since this time.
     Look {
         since: Time,
@@ -87,6 +92,19 @@ pub(crate) enum Action {
     },
 }
 
+/// What is read only for the decisions that depend on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Need {
+    Trouble,
+    /// These parts of [`Ahead`](super::Ahead), for messages that have arrived since about this time.
+    Ahead {
+        since: Time,
+        message: bool,
+        person: bool,
+        agent_state: bool,
+    },
+}
+
 /// What is written, all or nothing. The chat and the events have the versions that were read.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Changes {
@@ -94,6 +112,8 @@ pub(crate) struct Changes {
     pub events: Vec<Record>,
     pub turn: Option<TurnChange>,
     pub erasure: Option<Erasure>,
+    pub agent_state: Option<AgentState>,
+    pub trouble: Option<Trouble>,
     /// What is logged once that has worked.
     pub notes: Vec<Note>,
 }
@@ -116,6 +136,13 @@ pub(crate) enum Note {
     ReplyDropped(EventId),
     PartSent(EventId, usize),
     Undelivered(EventId),
+    Paused(PauseCause),
+    Stranded(EventId),
+    Returned(EventId),
+    ProbeFailed {
+        turn: EventId,
+        cause: &'static str,
+    },
     Failed {
         turn: EventId,
         attempt: u32,
@@ -162,6 +189,11 @@ impl From<Verdict> for Step {
 impl Changes {
     pub fn of_chat(chat: Chat) -> Self {
         Self { chat: Some(chat), ..Self::default() }
+    }
+
+    /// The outcome of the turn that they file, if it is done.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        if let Some(TurnChange::Put(filed)) = &self.turn { filed.standing.outcome() } else { None }
     }
 
     pub fn noting(mut self, note: impl Into<Option<Note>>) -> Self {

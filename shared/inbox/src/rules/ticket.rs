@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Action, Changes, Context, Job, Note, State, Step, Verdict, attempt, burst, filing, orders};
+use super::{
+    Action, Changes, Context, Job, Note, State, Step, Verdict, backlog, burst, failing, filing, orders,
+};
 use crate::model::{Chat, Fate, Filed, Phase, Record, Standing, Status, StoredTurn};
 use crate::ticket::Issuer;
 use crate::time::Time;
@@ -17,15 +19,18 @@ pub(super) fn arrived(state: &State, job: &Job, cx: &Context) -> Step {
     // The chat's turn goes first, whichever ticket comes. Its own may have been lost.
     if let Some(turn) = state.chat.turn() {
         let is_holder = turn.holder.as_ref().is_some_and(|holder| holder.ticket == job.holder.ticket);
-        return if state.is_settled() && !is_holder && !turn.has(&state.id) && state.chat.burst.is_none() {
+        return if state.is_settled() && !is_holder && !turn.has(&state.id) && !state.chat.is_gathering() {
             settled(state, job, cx)
         } else {
             carry_on(state, job, turn, cx)
         };
     }
+    if let Some(step) = backlog::arrived(state, job, cx) {
+        return step;
+    }
     let Some(event) = state.event().filter(|_| !state.is_settled()) else {
         // The burst may have been left to this very ticket.
-        return if state.chat.burst.is_some() { burst::look(state, cx) } else { settled(state, job, cx) };
+        return if state.chat.is_gathering() { burst::look(state, cx) } else { settled(state, job, cx) };
     };
     match (&event.fate, &state.filed) {
         (Fate::Queued(_), Some(filed)) => take_up(state, job, filed, cx),
@@ -34,6 +39,10 @@ pub(super) fn arrived(state: &State, job: &Job, cx: &Context) -> Step {
         }
         _ if event.is_message() && cx.timing.burst_window.is_zero() => burst::looked(state, job, None, cx),
         _ if event.is_message() => burst::look(state, cx),
+        _ if event.is_say() => {
+            let turn = filing::form(state, vec![event.id.clone()], cx);
+            prepare(StoredTurn { answers_until: Some(turn.at), ..turn })
+        }
         _ if event.is_report() && !event.noted => Action::ReadReport.into(),
         // An unreadable event has no type, and gets a turn so that it can die.
         _ if job.wanted || event.kind.is_empty() => prepare(filing::form(state, vec![event.id.clone()], cx)),
@@ -66,6 +75,10 @@ fn carry_on(state: &State, job: &Job, turn: &StoredTurn, cx: &Context) -> Step {
         // Our own claim, whose answer was lost.
         Phase::Running { worker, .. } if worker == job.worker => return prepare(turn.clone()),
         Phase::Running { lease_until, .. } => (lease_until, true),
+        // There will be no other attempt to wait for.
+        Phase::BackingOff { .. } if state.chat.pause_at(cx.now).is_some() && state.is_message_turn(turn) => {
+            return prepare(turn.clone());
+        }
         Phase::BackingOff { until, .. } => (until, false),
         Phase::Idle => unreachable!("an idle chat has no turn"),
     };
@@ -73,9 +86,12 @@ fn carry_on(state: &State, job: &Job, turn: &StoredTurn, cx: &Context) -> Step {
         Some(wait) => note_receipt(state, job).then(Verdict::Wait(wait)),
         // On AWS, the lease has been wait enough.
         None if running => {
-            attempt::crashed(state, turn, job.invocation.is_none(), &job.receipt, cx).then(Action::Restart)
+            failing::crashed(state, turn, job.invocation.is_none(), &job.receipt, cx).then(Action::Restart)
         }
-        None => prepare(turn.clone()),
+        None => match backlog::park(state, turn) {
+            Some(changes) => changes.then(Action::Restart),
+            None => prepare(turn.clone()),
+        },
     }
 }
 

@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{EventId, GroupId, digest};
-use crate::model::{Chat, Chunks, Erasure, Fate, Filed, Record, Standing, Status, Swept, is_default};
+use crate::model::{
+    AgentState, Chat, Chunks, Erasure, Fate, Filed, Record, Standing, Status, Swept, Trouble, is_default,
+};
 use crate::ports::{Document, Row, Version};
 use crate::time::Time;
 
@@ -14,6 +16,9 @@ use crate::time::Time;
 pub const FORMAT: u32 = 2;
 /// The flag of a chat whose customer may be waiting.
 pub(crate) const UNANSWERED: &str = "unanswered";
+/// The flag of a chat that has a backlog. A chat has one flag, and this comes first.
+pub(crate) const STRANDED: &str = "stranded";
+pub(crate) const TROUBLE_KEY: &str = "trouble";
 
 /// The part of an event that no store looks into.
 #[derive(Default, Serialize, Deserialize)]
@@ -130,6 +135,10 @@ pub(crate) fn turn_key(id: &EventId) -> String {
     format!("turn#{id}")
 }
 
+pub(crate) fn agent_state_key(group: &GroupId) -> String {
+    format!("state#{}", group.as_str())
+}
+
 pub(crate) fn erasure_key(group: &GroupId) -> String {
     format!("erasure#{}", digest(group.as_str()))
 }
@@ -139,8 +148,12 @@ fn document(key: String, content: &impl Serialize, expires_at: Option<Time>) -> 
 }
 
 pub(crate) fn from_chat(group: &GroupId, chat: &Chat, expires_at: Time) -> Document {
-    let flag = chat.may_be_waiting().then(|| UNANSWERED.into());
-    Document { flag, ..document(chat_key(group), chat, (!chat.is_open()).then_some(expires_at)) }
+    let flag = chat.backlog.as_ref().map(|_| STRANDED).or(chat.may_be_waiting().then_some(UNANSWERED));
+    let expires_at = chat.pause.as_ref().map_or(expires_at, |pause| pause.until.max(expires_at));
+    Document {
+        flag: flag.map(Into::into),
+        ..document(chat_key(group), chat, (!chat.is_open()).then_some(expires_at))
+    }
 }
 
 pub(crate) fn from_turn(filed: &Filed) -> Document {
@@ -150,6 +163,14 @@ pub(crate) fn from_turn(filed: &Filed) -> Document {
 
 pub(crate) fn from_erasure(group: &GroupId, erasure: &Erasure, now: Time) -> Document {
     document(erasure_key(group), erasure, Some(now + Erasure::KEPT_FOR))
+}
+
+pub(crate) fn from_agent_state(group: &GroupId, state: &AgentState) -> Document {
+    document(agent_state_key(group), state, Some(state.expires_at))
+}
+
+pub(crate) fn from_trouble(trouble: &Trouble, expires_at: Time) -> Document {
+    document(TROUBLE_KEY.into(), trouble, Some(expires_at))
 }
 
 /// A document's content, unless it is damaged.

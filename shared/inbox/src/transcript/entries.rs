@@ -33,6 +33,11 @@ enum What<'a> {
 }
 
 impl Placed<'_> {
+    /// Whose part it is.
+    fn by(&self) -> By {
+        if self.filed.is_some_and(|filed| filed.turn.is_by_person()) { By::Person } else { By::Bot }
+    }
+
     fn formed_at(&self) -> Time {
         self.filed.map_or(Time(i64::MAX), |filed| filed.turn.at)
     }
@@ -41,6 +46,7 @@ impl Placed<'_> {
     fn is_before(&self, formed_at: Time, written_at: Time) -> bool {
         match self.what {
             What::Line(line) if line.by == By::Person => line.at <= written_at,
+            What::Part(_, sent_at) if self.by() == By::Person => sent_at <= written_at,
             _ => self.formed_at() < formed_at,
         }
     }
@@ -56,7 +62,8 @@ impl Placed<'_> {
             What::Part(part, created_at) => HistoryEntry {
                 created_at,
                 id: part.id.clone(),
-                ..HistoryEntry::new(By::Bot, excerpt(&part.text))
+                media: part.object.as_deref().map(Line::media),
+                ..HistoryEntry::new(self.by(), excerpt(&part.text))
             },
         }
     }
@@ -74,6 +81,8 @@ impl Transcript {
     /// Oldest first.
     pub(super) fn placed(&self) -> Vec<Placed<'_>> {
         let mut written: Vec<_> = self.turns.iter().flat_map(lines).map(|line| (line.at, line.by)).collect();
+        let says = self.turns.iter().filter(|filed| filed.turn.is_by_person()).flat_map(parts);
+        written.extend(says.map(|(_, sent_at)| (sent_at, By::Person)));
         written.sort_unstable_by_key(|(at, _)| *at);
 
         let mut all = Vec::new();
@@ -83,6 +92,10 @@ impl Transcript {
             all.extend(lines(filed).map(|line| placed((line.at, false), What::Line(line))));
             let mut place = (turn.lines().last().map_or(turn.at, |line| line.at), false);
             for (part, sent_at) in parts(filed) {
+                if turn.is_by_person() {
+                    all.push(placed((sent_at, false), What::Part(part, sent_at)));
+                    continue;
+                }
                 // A reply stays right behind the messages that it answers, whatever whasp's clock says,
                 // unless a person wrote next and sooner, or it was sent only in a replay.
                 let later = written[written.partition_point(|(at, _)| *at <= place.0)..].iter();
@@ -120,7 +133,10 @@ impl Transcript {
 
     /// The `history` and the `newer` of a turn whose last message was written at this time.
     pub fn around(&self, turn: &StoredTurn, written_at: Time) -> [Vec<HistoryEntry>; 2] {
-        let others = self.placed().into_iter().filter(|placed| !turn.has(placed.turn));
+        let others = self
+            .placed()
+            .into_iter()
+            .filter(|placed| !turn.has(placed.turn) && !turn.carried.contains(placed.turn));
         let (history, newer): (Vec<_>, Vec<_>) =
             others.partition(|placed| placed.is_before(turn.at, written_at));
         [history, newer]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Transcript;
 use crate::handler::By;
-use crate::model::{Delivery, Filed, Line, Outcome, ReplyPart, Report, Standing, StoredTurn, excerpt};
+use crate::model::{Delivery, Filed, Line, Outcome, ReplyPart, Report, Standing, StoredTurn};
 use crate::time::Time;
 
 /// How far from our time for a send whasp's may be, where only the text says that it is the same.
@@ -26,6 +26,11 @@ impl Transcript {
     pub fn apply(&mut self, report: &Report) -> Matched {
         let matched = self.match_id(report).or_else(|| self.match_text(report));
         matched.or_else(|| self.match_persons_text(report)).unwrap_or_else(|| self.add(report))
+    }
+
+    /// Adds the turn that the chat holds, whose parts may have been sent and reported already.
+    pub fn hold(&mut self, turn: Option<&StoredTurn>) {
+        self.turns.extend(turn.cloned().map(|turn| Filed { turn, standing: Standing::Queued }));
     }
 
     /// Whether the message that a report is about is here.
@@ -66,7 +71,7 @@ impl Transcript {
                     _ => nearest_attempt(),
                 };
                 let is_free = if line.failed { part.may_have_arrived() } else { !part.echoed };
-                let is_same = is_free && excerpt(&part.text).trim() == line.text.trim();
+                let is_same = is_free && part.reads_as(&line.text);
                 candidates.extend(
                     distance.filter(|distance| is_same && *distance < NEAR).map(|it| (it, index, part)),
                 );
@@ -105,8 +110,7 @@ impl Transcript {
         };
         let (before, after): (Vec<_>, Vec<_>) =
             self.turns.iter().filter_map(written).partition(|(before, _)| *before);
-        let until =
-            before.iter().map(|(_, at)| at.next()).max().unwrap_or(report.line.at.min(report.arrival));
+        let until = before.iter().map(|(_, at)| at.next()).max().unwrap_or(report.written_at());
         let turn = StoredTurn {
             lines: Some(vec![report.line.clone()]),
             answers_until: Some(after.iter().map(|(_, at)| *at).fold(until, Ord::min)),

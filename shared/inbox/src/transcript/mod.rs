@@ -8,6 +8,7 @@ pub(crate) use self::matching::Matched;
 use crate::handler::By;
 use crate::ids::EventId;
 use crate::model::{Chat, Filed, Line, Standing, StoredTurn};
+use crate::time::Time;
 
 /// How many entries `history` and `newer` have.
 pub(crate) const MAX_ENTRIES: usize = 20;
@@ -30,7 +31,22 @@ pub(crate) struct Transcript {
 impl Transcript {
     /// The message turns that leave the customer waiting.
     pub fn unanswered<'a>(&'a self, chat: &'a Chat) -> impl Iterator<Item = &'a Filed> {
-        self.turns.iter().filter(|filed| is_unanswered(filed) && !chat.has_answered(filed.turn.at))
+        let is_handed_off = self.waits_for_person();
+        let waits = move |filed: &&Filed| {
+            (is_unanswered(filed) && !chat.has_answered(filed.turn.at)) || is_handed_off(filed)
+        };
+        self.turns.iter().filter(waits)
+    }
+
+    /// Tells whether a turn was handed off, and no person has written since.
+    fn waits_for_person(&self) -> impl Fn(&Filed) -> bool {
+        let answered_until = self.turns.iter().filter_map(|filed| filed.turn.person_answered_until()).max();
+        move |Filed { turn, standing }| turn.is_handed_off(standing) && answered_until <= Some(turn.at)
+    }
+
+    fn earliest_handoff(&self) -> Option<Time> {
+        let waits = self.waits_for_person();
+        self.turns.iter().filter(|filed| waits(filed)).map(|filed| filed.turn.at).min()
     }
 
     /// Lets the chat name what its next history is made of.
@@ -59,22 +75,22 @@ impl Transcript {
         }
         chat.answered_until =
             turns().filter_map(StoredTurn::answered_until).fold(chat.answered_until, Ord::max);
+        chat.handoff = chat.handoff.into_iter().chain(self.earliest_handoff()).min();
     }
 
     /// Makes the chat's summary afresh. What it knew to be answered stays so.
     pub fn summarize(&self, chat: &mut Chat) {
         self.remember_recent(chat);
         let turns = || self.turns.iter().map(|filed| &filed.turn);
-        chat.latest = turns()
-            .filter(|turn| turn.answers_until.is_none())
-            .map(|turn| turn.at)
-            .fold(chat.latest, Ord::max);
+        chat.latest =
+            turns().filter(|turn| !turn.is_by_person()).map(|turn| turn.at).fold(chat.latest, Ord::max);
         chat.answered_until =
             turns().filter_map(|turn| turn.answered_until()).fold(chat.answered_until, Ord::max);
         chat.unanswered =
             self.turns.iter().filter(|filed| is_unanswered(filed)).map(|filed| filed.turn.at).max();
         let is_dead = |filed: &&Filed| filed.standing == Standing::Dead && is_unanswered(filed);
         chat.dead = self.turns.iter().filter(is_dead).count() as u32;
+        chat.handoff = self.earliest_handoff();
         chat.summarized = true;
     }
 }

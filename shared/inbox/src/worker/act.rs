@@ -11,10 +11,11 @@ use crate::chunks::read_body;
 use crate::event::Event;
 use crate::failure::Failure;
 use crate::handler::{Answer, Handler, Turn};
-use crate::model::{Record, Report, StoredTurn};
+use crate::model::{AgentState, Pace, Record, Report, StoredTurn};
 use crate::ports::{Fault, Unsent};
-use crate::reply::idempotency_key;
+use crate::reply::{Reply, idempotency_key};
 use crate::rules::{Action, Input, State, Verdict};
+use crate::time::Time;
 use crate::{log, read};
 
 /// How soon a turn that found no room in memory looks again.
@@ -52,7 +53,7 @@ impl<H: Handler> Worker<H> {
         const PREPARED: &str = "the rules prepare an attempt before they begin it";
         let input = match action {
             Action::End(verdict) => return Ok(Acted::Ended(verdict)),
-            Action::Restart => return Ok(Acted::Restart),
+            Action::Restart | Action::Read(_) => return Ok(Acted::Restart),
             Action::Prepare(turn) => return self.prepare(state, *turn, request).await,
             Action::Look { since } => {
                 Input::Looked { next: read::next_message(&self.inbox, state, since).await? }
@@ -68,15 +69,17 @@ impl<H: Handler> Worker<H> {
             Action::Ask { attempt, until } => {
                 let limit = self.timing.handler_timeout.min(until.since(self.inbox.now()));
                 let turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
-                Input::Answered(self.ask(Turn { attempt, ..turn }, limit).await)
+                Input::Answered(match state.chat.turn().is_some_and(StoredTurn::is_by_person) {
+                    true => Ok(Answer::Reply(Reply::text(turn.text))),
+                    false => self.ask(Turn { attempt, ..turn }, limit).await,
+                })
             }
             Action::Send { index, throttled, until } => {
                 let limit = until.since(self.inbox.now());
                 let (request, turn) = request.as_ref().zip(state.chat.turn()).expect(PREPARED);
                 let key = idempotency_key(turn, request.message_id.as_deref(), index);
                 let timed_out = || Failure::retry("the attempt ran out of time").class("send timed out");
-                let sent =
-                    timeout(limit, self.sender.send(&request.chat, &turn.reply[index].text, &key)).await;
+                let sent = timeout(limit, self.sender.send(&request.chat, &turn.reply[index], &key)).await;
                 Input::Sent {
                     index,
                     throttled,
@@ -94,41 +97,65 @@ impl<H: Handler> Worker<H> {
     async fn prepare<'a>(
         &'a self,
         state: &State,
-        turn: StoredTurn,
+        mut turn: StoredTurn,
         request: &mut Option<Request<'a>>,
     ) -> Result<Acted, Fault> {
         *request = None;
-        let Some(memory) = self.memory.reserve(state.records(&turn).map(Record::json_bytes).sum()) else {
+        let (inbox, asks) = (&self.inbox, turn.reply.is_empty());
+        let carried = inbox.records(if asks { &turn.carried } else { &[] }).await?;
+        let own: Vec<_> = state.records(&turn).collect();
+        let json_bytes = own.iter().copied().chain(&carried).map(Record::json_bytes).sum();
+        let Some(memory) = self.memory.reserve(json_bytes) else {
             return Ok(Acted::Ended(Verdict::Wait(MEMORY_POLL)));
         };
         let mut events = Vec::new();
-        for record in state.records(&turn).collect::<Vec<_>>() {
-            let failure = match read_body(&self.inbox, record).await?.map(|body| Event::parse(&body)) {
-                Some(Ok(event)) => {
-                    events.push((event.created_at.unwrap_or(record.received_at), record.received_at, event));
-                    continue;
+        for record in own {
+            match self.read_event(record).await? {
+                Ok(event) => events.push(event),
+                Err(failure) => {
+                    return Ok(Input::Unreadable { event: record.id.clone(), turn, failure }.into());
                 }
-                Some(Err(why)) if record.kind.is_empty() => Failure::give_up(why).class("unreadable"),
-                Some(Err(why)) => Failure::give_up(format!("in {}, {why}", record.id)).class("damaged"),
-                None => Failure::give_up(format!("a chunk of {} is missing", record.id)).class("damaged"),
-            };
-            return Ok(Input::Unreadable { event: record.id.clone(), turn, failure }.into());
+            }
         }
-        let message_id = events[0].2.message().and_then(|message| message.id.clone());
-        events.sort_by_key(|(written_at, arrival, _)| (*written_at, *arrival));
-        let written_at = events[events.len() - 1].0;
-        let mut asked = Turn::new(turn.id.clone(), events.into_iter().map(|(.., event)| event).collect());
-        asked.replay = turn.was_dead;
+        let message_id = events[0].1.message().and_then(|message| message.id.clone());
+        events.sort_by_key(|(times, _)| *times);
+        let (written_at, _) = events[events.len() - 1].0;
+        turn.text_mark = Pace::mark(events.iter().map(|(_, event)| event.text()));
+        // One that has been erased since it was folded is left out.
+        let mut earlier = Vec::new();
+        for record in &carried {
+            earlier.extend(self.read_event(record).await?);
+        }
+        earlier.sort_by_key(|(times, _)| *times);
+        let mut asked =
+            Turn::new(turn.id.clone(), earlier.into_iter().chain(events).map(|(_, event)| event).collect());
+        (asked.replay, asked.dry_run) = (turn.was_dead, self.sender.is_dry_run());
 
-        let mut transcript = None;
-        if turn.reply.is_empty() && asked.is_message() && asked.chat.is_some() {
-            let said =
-                read::for_attempt(&self.inbox, state, &turn, written_at, self.timing.retention).await?;
-            [asked.history, asked.newer] = transcript.insert(said).around(&turn, written_at);
-        }
+        let has_chat = asks && state.group.is_conversation() && !turn.is_by_person();
+        let has_history = has_chat && asked.is_message();
+        let history = || read::for_attempt(inbox, state, &turn, written_at, self.timing.retention);
+        let (transcript, agent_state) = tokio::try_join!(
+            async { if has_history { history().await.map(Some) } else { Ok(None) } },
+            async { if has_chat { inbox.agent_state(&state.group).await.map(Some) } else { Ok(None) } },
+        )?;
+        [asked.history, asked.newer] =
+            transcript.as_ref().map(|it| it.around(&turn, written_at)).unwrap_or_default();
+        asked.state = agent_state.as_ref().map(AgentState::value).unwrap_or_default();
         let chat = asked.chat.clone().unwrap_or_default();
         *request = Some(Request { turn: Some(asked), chat, message_id, _memory: memory });
-        Ok(Input::Prepared { turn, transcript }.into())
+        Ok(Input::Prepared { turn, transcript, agent_state }.into())
+    }
+
+    /// An event, with when it was written and when it arrived.
+    async fn read_event(&self, record: &Record) -> Result<Result<((Time, Time), Event), Failure>, Fault> {
+        Ok(match read_body(&self.inbox, record).await?.map(|body| Event::parse(&body)) {
+            Some(Ok(event)) => {
+                Ok(((event.created_at.unwrap_or(record.received_at), record.received_at), event))
+            }
+            Some(Err(why)) if record.kind.is_empty() => Err(Failure::give_up(why).class("unreadable")),
+            Some(Err(why)) => Err(Failure::give_up(format!("in {}, {why}", record.id)).class("damaged")),
+            None => Err(Failure::give_up(format!("a chunk of {} is missing", record.id)).class("damaged")),
+        })
     }
 
     async fn ask(&self, turn: Turn, limit: Duration) -> Result<Answer, Failure> {

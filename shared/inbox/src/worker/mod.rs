@@ -12,15 +12,16 @@ use tracing::error;
 
 use self::act::{Acted, Request};
 use self::memory::Memory;
+use crate::commit::commit;
 use crate::handler::Handler;
 use crate::ids::mark;
 use crate::inbox::{Inbox, STORE_BACKOFF, STORE_RETRY_TIME};
 use crate::model::{Holder, Phase};
 use crate::ports::{Fault, Sender, Version};
-use crate::read;
-use crate::rules::{Context, Input, Invocation, Job, State, Step, Verdict, decide};
+use crate::rules::{Action, Context, Input, Invocation, Job, State, Step, Verdict, decide};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
+use crate::{catch_up, read};
 
 /// Turns tickets into turns, and answers into sent replies.
 pub struct Worker<H> {
@@ -108,8 +109,21 @@ impl<H: Handler> Worker<H> {
         run.job.wanted = state.event().is_some_and(|event| self.handler.wants(&event.kind));
         let cx = Context::new(self.inbox.now(), self.timing);
         let Step { changes, action } = decide(&state, &run.job, &run.input, &cx);
-        self.inbox.commit(&mut state, changes, self.timing.retention).await?;
-        run.input = Input::Ticket;
+        if let Action::Read(need) = action {
+            read::more(&self.inbox, &mut state, need).await?;
+            run.state = Some(state);
+            return Ok(None);
+        }
+        let declares_outage = changes.trouble.as_ref().is_some_and(|trouble| !trouble.to_strand.is_empty());
+        commit(&self.inbox, &mut state, changes, self.timing).await?;
+        if declares_outage && state.chat.turn().is_none() {
+            // If this fails, the monitor does it.
+            let _ = catch_up::strand_earlier(&self.inbox, self.timing).await;
+        }
+        (run.input, state.ahead) = (Input::Ticket, None);
+        if matches!(action, Action::Ask { .. }) {
+            state.trouble = None;
+        }
         match self.act(action, &state, &mut run.request).await? {
             Acted::Ended(verdict) => return Ok(Some(verdict)),
             Acted::Restart => {}

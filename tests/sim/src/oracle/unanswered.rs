@@ -23,7 +23,7 @@ pub async fn check_conversations(world: &Arc<World>) {
         oracle.check_whole("`chat`", &chat, &entries, Tick::MAX, Time(0), &[]);
     }
     let listed = Unanswered(&inbox).turns(None).await.expect("it is calm").concat();
-    let count = Unanswered(&inbox).count().await.expect("it is calm").records;
+    let count = Unanswered(&inbox).count().await.expect("it is calm").chats.records;
     world.oracle.lock().check_unanswered(&listed, count);
 }
 

@@ -12,7 +12,7 @@ const SENDING: Delivery = Delivery::Sending { again: false };
 const SENT: Delivery = Delivery::Sent(Time(1));
 
 fn prepared(turn: StoredTurn) -> Input {
-    Input::Prepared { turn, transcript: None }
+    Input::Prepared { turn, transcript: None, agent_state: None }
 }
 
 fn ours(turn: StoredTurn) -> Given {

@@ -82,6 +82,7 @@ fn given() -> Given {
     let chat = Chat { version: Version(1), summarized: true, ..Chat::default() };
     let mut state = State::new(GroupId::of_chat("c"), chat, id("a"));
     state.add(vec![message("a", -60.0)]);
+    state.trouble = Some(Default::default());
     let invocation = Some(Invocation { last_start: at(0.0), end: at(100.0) });
     let job = Job {
         by: Issuer::Ingress,
