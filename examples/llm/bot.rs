@@ -6,7 +6,13 @@ use serde_json::{Value, json};
 use whasp_inbox::http::{self, reqwest::Client};
 use whasp_inbox::{ExposeSecret, Failure, Handler, Next, Reply, Settings, Source, Speaker, Turn};
 
-const SYSTEM: &str = "You answer a business's customers on WhatsApp. Be brief, and write plain text.";
+const SYSTEM: &str = "You answer a business's customers on WhatsApp. Be brief, and write Markdown. \
+    If the customer's latest message asks for a person, say that a colleague will answer in this chat, \
+    and end with [HANDOFF].";
+/// A word in the answer works with any model behind either API, even one that cannot call tools.
+const HANDOFF: &str = "[HANDOFF]";
+/// For when the model writes nothing but that word.
+const HANDING_OFF: &str = "A colleague will answer you here.";
 /// Both APIs refuse empty content, and a photo or a voice note can come with no text.
 const NO_TEXT: &str = "[a message with no text, such as a photo or a voice note]";
 /// Anthropic's API needs a limit, and the model's thinking counts against it. Only what is used is
@@ -118,11 +124,23 @@ fn reply(text: String, stop: &str) -> Result<Reply, Failure> {
         "end_turn" | "stop_sequence" | "stop" if text.trim().is_empty() => {
             Err(Failure::retry(why).class("model's answer blank"))
         }
-        "end_turn" | "stop_sequence" | "stop" => Ok(Reply::text(text)),
+        "end_turn" | "stop_sequence" | "stop" => {
+            // Asking a model changes nothing, so the answer can be dropped if the customer writes again.
+            // Once a tool has booked or paid for something, it is no draft.
+            Ok(read_handoff(&text).markdown().draft())
+        }
         // Asking again would meet the same filter, so a person has to look.
         "refusal" | "content_filter" => Err(Failure::give_up(why).class("model refused")),
         _ => Err(Failure::retry(why).class("model's answer unfinished")),
     }
+}
+
+fn read_handoff(text: &str) -> Reply {
+    if !text.contains(HANDOFF) {
+        return Reply::text(text);
+    }
+    let rest = text.replace(HANDOFF, "");
+    Reply::text(if rest.trim().is_empty() { HANDING_OFF } else { rest.trim() }).handoff()
 }
 
 /// The conversation as both APIs want it: it starts and ends with the customer, the two sides take
