@@ -256,6 +256,9 @@ Resources:
       Role: !GetAtt WorkerRole.Arn
       LoggingConfig: {LogGroup: !Ref WorkerLogs, LogFormat: JSON, SystemLogLevel: WARN}
       Timeout: !FindInMap [Timeouts, !Ref HandlerTimeoutSeconds, Worker]
+      # After an outage each turn of a chat sends the ticket for the next, and Lambda would stop such a
+      # chain at its sixteenth. It ends with the messages that have waited.
+      RecursiveLoop: Allow
       Environment:
         Variables:
           CREDENTIALS_SECRET_ARN: !GetAtt CredentialsSecret.Id

@@ -37,7 +37,7 @@ pub use serde_json;
 pub use whasp_inbox_core::settings::Source;
 pub use whasp_inbox_core::{
     By, Event, EventId, Failure, Handler, HistoryEntry, Message, Next, Number, Payload, Reaction, Reply,
-    Settings, Speaker, Time, Turn,
+    ReplyPart, Settings, Speaker, Time, Turn,
 };
 pub use whasp_inbox_http as http;
 

@@ -12,5 +12,5 @@ fn a_seed_always_gives_the_same_simulation() {
 
 #[test]
 fn every_promise_is_kept_and_every_kind_of_fault_happens() {
-    run_seeds(0..500).unwrap_or_else(|broken| panic!("{broken}"));
+    run_seeds(0..2000).unwrap_or_else(|broken| panic!("{broken}"));
 }

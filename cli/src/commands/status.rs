@@ -75,8 +75,9 @@ pub async fn run(common: &Common) -> Result<()> {
     if dead.records > 0 {
         let sample = dead.records.min(SAMPLE as u64);
         output::line("")?;
+        let which = if stranded.waiting() > 0 { " for any that are not stranded" } else { "" };
         output::line(format_args!(
-            "Why the latest {sample} died (fix it and `retry --all`, or give one up with `dismiss ID`):"
+            "Why the latest {sample} died (fix it and `retry --all`{which}, or give one up with `dismiss ID`):"
         ))?;
         causes
             .iter()

@@ -175,8 +175,7 @@ impl CatchUp<'_> {
     }
 
     async fn release(&self, group: &GroupId, chat: &Chat) -> Result<(), Fault> {
-        let first = chat.backlog.iter().flat_map(|backlog| &backlog.turns).map(|(_, id)| id.clone()).next();
-        let first = first.unwrap_or_default();
+        let first = chat.backlog.iter().flat_map(Backlog::turns).next().cloned().unwrap_or_default();
         apply(self.inbox, || read::state(self.inbox, group, &first), self.timing, backlog::release)
             .await
             .map(drop)

@@ -51,6 +51,7 @@ pub use event::{Event, Message, Number, Payload, Reaction};
 pub use failure::{Failure, Next};
 pub use handler::{By, Handler, HistoryEntry, Speaker, Turn};
 pub use ids::EventId;
+pub use model::ReplyPart;
 pub use reply::Reply;
 pub use settings::Settings;
 pub use time::Time;

@@ -8,7 +8,7 @@ use whasp_inbox_core::{Failure, Handler, Reply, Turn};
 
 use crate::link::Process;
 use crate::oracle::Running;
-use crate::world::{MINUTE, SECOND, chance, one_of, up_to};
+use crate::world::{Down, MINUTE, SECOND, chance, one_of, up_to};
 
 /// How the bot treats a turn that an event leads, for as long as it storms.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,14 @@ impl Temper {
     }
 }
 
+/// What an answer says besides its words.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Meant {
+    pub is_draft: bool,
+    pub hands_off: bool,
+    pub sets_state: bool,
+}
+
 pub struct Bot(pub Arc<Process>);
 
 impl Handler for Bot {
@@ -44,8 +52,13 @@ impl Handler for Bot {
         let (process, world) = (&self.0, &self.0.world);
         let (_running, temper) = Running::start(world, &turn);
         sleep(up_to(SECOND * one_of(&[0, 1, 20]))).await;
+        match world.down() {
+            Some(Down::Agent) => return Err(Failure::unavailable("down")),
+            Some(Down::Model) => return Err(Failure::retry("500")),
+            _ => {}
+        }
         let fails = match temper {
-            _ if !world.storming() => false,
+            _ if !world.is_rough() => false,
             Temper::Sound => false,
             Temper::Flaky => chance(0.6),
             Temper::Poison => true,
@@ -64,10 +77,22 @@ impl Handler for Bot {
         // Like a model, it never gives the same answer twice. It answers any type of event.
         let wording = fastrand::u32(..);
         let parts = (0..one_of(&[0, 1, 1, 1, 3])).map(|part| format!("{}|{part}|{wording}", turn.id));
+        let parts: Vec<_> = parts.collect();
+        let meant = Meant {
+            is_draft: chance(0.5),
+            hands_off: world.is_rough() && chance(0.04),
+            // The oracle knows an answer by its words.
+            sets_state: !parts.is_empty() && chance(0.5),
+        };
+        let mut reply = Reply(parts);
+        reply = if meant.is_draft { reply.draft() } else { reply };
+        reply = if meant.hands_off { reply.handoff() } else { reply };
+        reply = if meant.sets_state { reply.state(wording.to_string().into()) } else { reply };
+        world.oracle.lock().meant(wording.to_string(), meant);
         Ok(match fastrand::u8(..20) {
-            0 => Answer::NoAgent,
+            0 if !world.is_gentle => Answer::NoAgent,
             1 => Answer::Unrecognized("OK".into()),
-            _ => Answer::Reply(Reply(parts.collect())),
+            _ => Answer::Reply(reply),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
-use whasp_inbox_core::backend::{Clock, MONITOR_INTERVAL, Monitor, Received, Receiver, Worker};
+use whasp_inbox_core::backend::{CatchUp, Clock, MONITOR_INTERVAL, Monitor, Received, Receiver, Worker};
 
 use crate::bot::Bot;
 use crate::link::Process;
@@ -49,9 +49,14 @@ async fn invoke(world: &Arc<World>, batch: Vec<Received>, stalls: bool) {
 
 /// One run of the monitor. That of `serve` is played by a process of its own too.
 pub async fn monitor(world: &Arc<World>) {
-    let process = Process::new(world, &world.queue, false);
+    let process = Process::new(world, &world.dead_letters, false);
     let monitor = Monitor { inbox: process.inbox(), timing: world.timing };
-    process.live(MINUTE * 4, monitor.run(async { Ok(None) })).await;
+    let catch_up = async {
+        if world.serve.is_none() {
+            let _ = CatchUp { inbox: &monitor.inbox, timing: world.timing }.once(Some(&*process)).await;
+        }
+    };
+    process.live(MINUTE * 4, async { tokio::join!(monitor.run(async { Ok(None) }), catch_up) }).await;
 }
 
 pub async fn monitor_forever(world: Arc<World>) {

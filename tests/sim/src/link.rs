@@ -13,7 +13,7 @@ use whasp_inbox_core::backend::{
 };
 use whasp_inbox_core::{EventId, Failure, Time};
 
-use crate::world::{MAX_SKEW, MINUTE, SECOND, World, chance, up_to};
+use crate::world::{Down, MAX_SKEW, MINUTE, SECOND, World, chance, up_to};
 use crate::{MemoryQueue, whasp};
 
 pub struct Process {
@@ -201,8 +201,12 @@ impl Receiver for Process {
 impl Sender for Process {
     async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
         match fastrand::u8(..50) {
-            0 if self.world.storming() => return Err(Unsent::Refused(Failure::give_up("400"))),
-            1..4 if self.world.storming() => {
+            _ if self.world.down() == Some(Down::Whasp) => {
+                let unsent = if chance(0.5) { Unsent::Refused } else { Unsent::Unconfirmed };
+                return Err(unsent(Failure::retry("whasp is down")));
+            }
+            0 if self.world.is_rough() => return Err(Unsent::Refused(Failure::give_up("400"))),
+            1..4 if self.world.is_rough() => {
                 return Err(Unsent::Throttled(Failure::retry_after(up_to(SECOND * 12), "429")));
             }
             _ => {}

@@ -3,6 +3,9 @@
 
 use std::process::ExitCode;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let mut numbers =
         std::env::args().skip(1).map(|number| number.parse::<u64>().expect("COUNT and FIRST are numbers"));

@@ -1,16 +1,18 @@
 //! The operator's commands.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use whasp_inbox_core::EventId;
 use whasp_inbox_core::backend::{
-    Dismisser, Eraser, GroupId, LeftAlone, Retriable, Retrier, Stopped, clear_dead_letters,
+    Dismisser, Eraser, GroupId, LeftAlone, Person, Retriable, Retrier, Stopped, clear_dead_letters, digest,
 };
 
 use crate::link::Process;
 use crate::oracle;
-use crate::world::{MINUTE, SECOND, World};
+use crate::whasp::{Delivery, SAY};
+use crate::world::{MINUTE, SECOND, World, chance};
 
 /// Says whether it ran to its end.
 pub async fn retry(world: &Arc<World>, which: Retriable) -> bool {
@@ -59,5 +61,43 @@ pub async fn erase(world: &Arc<World>, chat: &str, id: Option<EventId>) {
             Some(Err(Stopped::Unknown(_))) => return,
             _ => sleep(SECOND * 20).await,
         }
+    }
+}
+
+/// `pause` for this long, or else `resume`. Says whether it ran to its end.
+pub async fn pause_or_resume(world: &Arc<World>, chat: &str, length: Option<Duration>) -> bool {
+    let (process, group, began) =
+        (Process::new(world, &world.dead_letters, false), GroupId::of_chat(chat), Instant::now());
+    let person = Person { inbox: &process.inbox(), timing: world.timing };
+    world.oracle.lock().steering(chat);
+    let command = async {
+        match length {
+            Some(_) => person.pause(&group, length).await.is_ok(),
+            None => person.resume(&group).await.is_ok(),
+        }
+    };
+    let is_done = process.live(MINUTE * 60, command).await == Some(true);
+    world.oracle.lock().steered(chat, began, length.filter(|_| is_done));
+    is_done
+}
+
+/// `say` with a key, run until it succeeds, and sometimes once more.
+pub async fn say(world: &Arc<World>, chat: &str) {
+    let key = world.oracle.lock().next_number().to_string();
+    // The oracle knows a message by the id in its text, so this has to be known beforehand.
+    let id = EventId::new(format!("say_{}", &digest(serde_json::json!([chat, key]).to_string())[..24]));
+    let message = Delivery { text: format!("{id}|0|say"), id, ..Delivery::new(world, SAY, Some(chat)) };
+    world.oracle.lock().made(&message);
+    world.oracle.lock().offered(&message.id);
+    loop {
+        let process = Process::new(world, &world.dead_letters, false);
+        let person = Person { inbox: &process.inbox(), timing: world.timing };
+        if let Some(Ok(_)) = process.live(MINUTE * 60, person.say(chat, &message.text, Some(&key))).await {
+            world.oracle.lock().count("says");
+            if chance(0.7) {
+                return;
+            }
+        }
+        sleep(SECOND * 20).await;
     }
 }

@@ -34,6 +34,22 @@ const MUST_HAPPEN: &[&str] = &[
     "turns left overtaken",
     "unanswered turns",
     "turns answered later",
+    "outages",
+    "stranded turns",
+    "turns that came back",
+    "turns put behind a stranded one",
+    "probes",
+    "gentle outages caught up",
+    "folds",
+    "folds of a stored draft",
+    "drafts sent after three folds",
+    "states read",
+    "handoffs",
+    "pauses",
+    "replies held back",
+    "says",
+    "loops stopped by their count",
+    "loops stopped by their text",
 ];
 
 /// How often each thing happened, or the first seed that broke a promise.
@@ -68,7 +84,7 @@ pub fn run_seeds(seeds: Range<u64>) -> Result<BTreeMap<&'static str, u64>, Strin
     });
     let totals = totals.into_inner()?;
     match MUST_HAPPEN.iter().find(|what| !totals.contains_key(*what)) {
-        Some(what) if seeds.end - seeds.start >= 500 => Err(format!("no seed had any {what}")),
+        Some(what) if seeds.end - seeds.start >= 2000 => Err(format!("no seed had any {what}")),
         _ => Ok(totals),
     }
 }

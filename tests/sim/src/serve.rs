@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
-use whasp_inbox_core::backend::{Fault, GroupId, Inbox, LocalQueue, Queue, Ticket, Worker, resume};
+use whasp_inbox_core::backend::{CatchUp, Fault, GroupId, Inbox, LocalQueue, Queue, Ticket, Worker, resume};
 
 use crate::bot::Bot;
 use crate::link::Process;
@@ -42,10 +42,17 @@ impl Serve {
             ));
             let life = async {
                 resume(&inbox).await.ok()?;
-                let (world, tasks) = (world.clone(), Vec::new());
-                *self.running.lock() =
-                    Some(Running { world, inbox: inbox.clone(), queue: queue.clone(), tasks });
-                Some(tokio::join!(self.dispatch(&queue, &worker), self.collect(&queue)))
+                *self.running.lock() = Some(Running {
+                    world: world.clone(),
+                    inbox: inbox.clone(),
+                    queue: queue.clone(),
+                    tasks: Vec::new(),
+                });
+                Some(tokio::join!(
+                    self.dispatch(&queue, &worker),
+                    self.collect(&queue),
+                    catch_up(&world, &inbox)
+                ))
             };
             process.live_on(life).await;
             self.running
@@ -104,6 +111,19 @@ impl Serve {
     /// Ends the cycle of references through the world.
     pub fn stop(&self) {
         self.running.lock().take();
+    }
+}
+
+/// It looks every second, which over days would be most of a run. So it runs only while it has work.
+async fn catch_up(world: &World, inbox: &Inbox) {
+    loop {
+        world.store.until_backlogs(true).await;
+        let catch_up = CatchUp { inbox, timing: world.timing };
+        tokio::select! {
+            biased;
+            () = world.store.until_backlogs(false) => {}
+            () = catch_up.forever() => {}
+        }
     }
 }
 

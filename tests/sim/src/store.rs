@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use whasp_inbox_core::backend::{
     ChunkKey, Count, Document, Fault, Filter, GroupId, Listed, Record, Row, Status, Store, Version, Write,
@@ -27,6 +28,7 @@ pub struct MemoryStore {
     max_lag: Duration,
     watcher: Option<Box<dyn Watcher>>,
     state: Mutex<State>,
+    committed: Notify,
 }
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ struct Indexed {
 
 impl MemoryStore {
     pub(crate) fn new(max_lag: Duration, watcher: Box<dyn Watcher>) -> Self {
-        Self { max_lag, watcher: Some(watcher), state: Mutex::default() }
+        Self { max_lag, watcher: Some(watcher), ..Self::default() }
     }
 
     fn write(&self, state: &mut State, record: &Row) {
@@ -93,6 +95,19 @@ impl MemoryStore {
         let mut state = self.state.lock();
         let row = state.records.get_mut(id).filter(|row| row.detail == r#"{"role":"waiting"}"#);
         row.map(|row| row.detail.truncate(5)).is_some()
+    }
+
+    /// Whether a chat waits out an outage, or has yet to be told to.
+    pub(crate) fn has_backlogs(&self) -> bool {
+        let documents = &self.state.lock().documents;
+        documents.values().any(|it| it.flag.as_deref() == Some("stranded"))
+            || documents.get("trouble").is_some_and(|it| !it.detail.contains(r#""to_strand":[]"#))
+    }
+
+    pub(crate) async fn until_backlogs(&self, has: bool) {
+        while self.has_backlogs() != has {
+            self.committed.notified().await;
+        }
     }
 
     pub(crate) fn has_pending(&self) -> bool {
@@ -177,6 +192,7 @@ impl Store for MemoryStore {
                 Write::Delete(_, key) => self.write_document(&mut state, key, None),
             }
         }
+        self.committed.notify_one();
         Ok(())
     }
 

@@ -20,6 +20,9 @@ const RETRY_SECONDS: [u32; 12] = [30, 60, 120, 300, 600, 900, 1800, 3600, 3600, 
 pub const RECEIVED: &str = "message.received";
 pub const SENT: &str = "message.sent";
 pub const FAILED: &str = "message.failed";
+pub const SAY: &str = "inbox.say";
+/// A chat in which a machine answers every message, always in the same words.
+pub const RESPONDER: &str = "+15555550133";
 
 #[derive(Clone, Debug)]
 pub struct Delivery {
@@ -48,7 +51,11 @@ impl Delivery {
             } else {
                 Some(format!("msg_{id}"))
             },
-            text: id,
+            text: if kind == RECEIVED && chat == Some(RESPONDER) {
+                "I am out of the office today".into()
+            } else {
+                id
+            },
             created_at: world.now(),
             padding: if chance(0.01) { 70_000 } else { 0 },
             temper: if kind == RECEIVED || chance(0.2) { Temper::random() } else { Temper::Sound },
@@ -117,10 +124,13 @@ pub fn send(world: &Arc<World>, chat: &str, text: &str, key: &str) -> Option<Str
     let known = world.oracle.lock().repeated_key(text, key);
     let message_id = known.unwrap_or_else(|| {
         let echo = Delivery { text: text.into(), padding: 0, ..Delivery::new(world, SENT, Some(chat)) };
-        let fails = world.storming() && chance(0.1);
+        let fails = world.is_rough() && chance(0.1);
         world.oracle.lock().sent(&echo, key, fails);
         if fails {
             deliver(world, echo.report(world, FAILED));
+        }
+        if chat == RESPONDER && world.storming() && world.oracle.lock().sent_to(chat) < 20 {
+            deliver(world, Delivery::new(world, RECEIVED, Some(chat)));
         }
         if world.echoes {
             world.oracle.lock().count("echoes");

@@ -24,6 +24,9 @@ const VISIBILITY: Duration = Duration::from_secs(125);
 pub const MAX_LAG: Duration = Duration::from_secs(4);
 pub const MAX_SKEW: Duration = Duration::from_secs(2);
 
+/// Low enough for a short storm to reach it.
+pub const TIGHT_LIMIT: &str = "4/24h";
+
 pub fn chance(probability: f64) -> bool {
     fastrand::f64() < probability
 }
@@ -50,6 +53,15 @@ pub struct Rates {
     pub throttle: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Down {
+    /// It refuses connections.
+    Agent,
+    /// The agent answers 500.
+    Model,
+    Whasp,
+}
+
 pub struct World {
     pub store: Arc<MemoryStore>,
     pub queue: Arc<MemoryQueue>,
@@ -68,6 +80,10 @@ pub struct World {
     pub timing: Timing,
     pub batch_size: usize,
     pub outage_until: Mutex<Instant>,
+    /// Whether nothing goes wrong but one outage, so that everything must come right by itself.
+    pub is_gentle: bool,
+    /// What is down besides the store.
+    pub down: Mutex<Option<Down>>,
     /// While it storms, faults are injected and handlers misbehave.
     storming: AtomicBool,
     rates: Rates,
@@ -76,13 +92,21 @@ pub struct World {
 
 impl World {
     pub fn new() -> Arc<Self> {
+        let is_gentle = chance(0.15);
+        let limit =
+            if is_gentle { "off" } else { one_of(&["off", "30/5m 200/24h", "30/5m 200/24h", TIGHT_LIMIT]) };
         let timing = Timing {
             burst_window: SECOND * one_of(&[0, 2, 2, 2]),
             retention: MINUTE * 60 * 48,
+            retry_for: MINUTE * if is_gentle { 1440 } else { one_of(&[0, 15, 1440, 1440]) },
+            pause_for: MINUTE * one_of(&[1, 10, 720]),
+            pause_on_sent: !is_gentle && chance(0.15),
+            reply_limit: limit.parse().expect("it is a limit"),
+            state_retention: MINUTE * 60 * 47,
             ..Settings::read(&Source(&|_| None)).expect("the defaults are valid").timing
         };
-        let (oracle, on_serve) = (Arc::new(Mutex::new(Oracle::default())), chance(0.3));
-        let rate = |max: f64| one_of(&[0.0, max / 8.0, max]);
+        let (oracle, on_serve) = (Arc::new(Mutex::new(Oracle::new(timing, limit))), chance(0.3));
+        let rate = |max: f64| if is_gentle { 0.0 } else { one_of(&[0.0, max / 8.0, max]) };
         // One process on one file has no lag, and nothing of it goes on once it has died.
         let on_aws = |max: f64| if on_serve { 0.0 } else { rate(max) };
         let (watcher, lag) =
@@ -102,6 +126,8 @@ impl World {
             timing,
             batch_size: one_of(&[1, 1, 1, 10]),
             outage_until: Mutex::new(Instant::now()),
+            is_gentle,
+            down: Mutex::default(),
             storming: AtomicBool::new(true),
             rates: Rates {
                 fail: rate(0.15),
@@ -139,6 +165,15 @@ impl World {
 
     pub fn storming(&self) -> bool {
         self.storming.load(Ordering::Relaxed)
+    }
+
+    /// Whether handlers and whasp misbehave.
+    pub fn is_rough(&self) -> bool {
+        self.storming() && !self.is_gentle
+    }
+
+    pub fn down(&self) -> Option<Down> {
+        self.down.lock().filter(|_| self.storming())
     }
 
     pub fn calm(&self) {

@@ -37,8 +37,13 @@ pub enum Stage {
 }
 
 impl Backlog {
+    /// The ids of its turns, in order.
+    pub fn turns(&self) -> impl Iterator<Item = &EventId> {
+        self.turns.iter().map(|(_, id)| id)
+    }
+
     pub(crate) fn has(&self, turn: &EventId) -> bool {
-        self.turns.iter().any(|(_, id)| id == turn)
+        self.turns().any(|id| id == turn)
     }
 
     pub(crate) fn add(&mut self, turn: &StoredTurn) {

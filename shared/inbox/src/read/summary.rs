@@ -29,6 +29,7 @@ impl Summary {
             (Fate::Damaged { .. }, ..) => Some("damaged: its record cannot be read"),
             (Fate::Dead(_) | Fate::Queued(_), None, _) => Some("damaged: its turn cannot be read"),
             (.., Some(Outcome::Unrecognized(why) | Outcome::Undelivered(why))) => Some(why),
+            (.., Some(Outcome::Paused | Outcome::Folded)) => None,
             (_, turn, _) => {
                 let running = usize::from(self.lease_until.is_some());
                 turn.as_ref()?.attempts.iter().rev().nth(running)?.error.as_deref()

@@ -29,7 +29,8 @@ pub(crate) enum Depth {
     /// The turns that the chat names.
     Recent,
     /// Until there is a full history for a turn, given the times of its forming and its last message.
-    History { formed_at: Time, written_at: Time, arrived_before: Time },
+    /// The messages that have been folded into it are no part of that.
+    History { formed_at: Time, written_at: Time, arrived_before: Time, carried: usize },
     /// To the turns that are known to be answered.
     Unanswered,
     /// As far as a worker can afford.
@@ -71,15 +72,16 @@ impl<'a> Reader<'a> {
         reader.reports.extend(reports.into_iter().filter(is_loose_report).map(|it| (it.id.clone(), it)));
 
         // Each failure that has yet to be applied may take an entry away.
+        let failures = reader.reports.values().filter(|report| report.kind == MESSAGE_FAILED).count();
         let wanted =
-            MAX_ENTRIES + reader.reports.values().filter(|report| report.kind == MESSAGE_FAILED).count();
+            MAX_ENTRIES + failures + if let Depth::History { carried, .. } = depth { carried } else { 0 };
         let before = |formed_at, written_at| {
             move |read: &Transcript| !read.has_more || read.entries_before(formed_at, written_at) >= wanted
         };
         match depth {
             Depth::Recent => {}
             // Turns are formed in nearly the order of arrival, and a backlog may lie in between.
-            Depth::History { formed_at, written_at, arrived_before } => {
+            Depth::History { formed_at, written_at, arrived_before, .. } => {
                 reader.walk(group, None, PAGE, before(Time(i64::MAX), Time(i64::MAX))).await?;
                 reader
                     .walk(group, Some(formed_at + TICKET_SKEW), PAGE, before(formed_at, written_at))
@@ -250,7 +252,8 @@ pub(crate) async fn for_attempt(
 
     let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
-    let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last };
+    let depth =
+        Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried: turn.carried.len() };
     let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
     let reports: Vec<_> = reader.reports.values().filter(|it| ids.contains(&it.id)).map(Report::of).collect();
     for report in &reports {

@@ -119,7 +119,8 @@ pub(super) fn answered(
     match answer {
         Err(failure) => failed(failure),
         Ok(answer) if !state.speaks(turn) => {
-            let says_something = |reply: &Reply| reply.parts().map_or(true, |parts| !parts.is_empty());
+            let says_something =
+                |reply: &Reply| reply.hands_off || reply.state.is_some() || reply.parts() != Ok(Vec::new());
             let is_dropped = matches!(answer, Answer::Reply(reply) if says_something(reply));
             let Step { changes, action } = finish(Outcome::Silent);
             changes.noting(is_dropped.then(|| Note::ReplyDropped(turn.id.clone()))).then(action)
@@ -184,6 +185,11 @@ pub(super) fn finish(
     let text = turn.text_mark.take();
     if is_message && turn.has_sent() {
         chat.pace.count(cx.timing.reply_limit, text, cx.now);
+    }
+    // What a person said while its messages waited out an outage does not answer its call for one.
+    if turn.hands_off && turn.at == chat.latest {
+        turn.at = turn.at.max(chat.answered_until);
+        chat.latest = turn.at;
     }
     // A reply that is sent again has had its handoff.
     let paused = (turn.generation == 0).then(|| quiet::hand_off(&mut chat, &turn, cx)).flatten();

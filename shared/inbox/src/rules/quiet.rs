@@ -1,7 +1,7 @@
 //! When the bot says nothing: in a pause, in a loop, and when its draft has been overtaken.
 
 use super::{Action, Ahead, Changes, Context, Need, Note, State, Step, attempt};
-use crate::model::{Chat, Fold, Outcome, PauseCause, ReplyPart, StoredTurn};
+use crate::model::{Backlog, Chat, Fold, Outcome, PauseCause, ReplyPart, StoredTurn};
 use crate::time::Time;
 
 /// A customer who never stops writing must still get answers.
@@ -40,7 +40,7 @@ pub(super) fn before_reply(
         return Some(held(state, chat, turn, None, cx));
     }
     // A turn that has begun has its events for good, so no other can be folded into it.
-    let is_last = chat.backlog.iter().flat_map(|backlog| &backlog.turns).all(|(_, id)| *id == turn.id);
+    let is_last = chat.backlog.iter().flat_map(Backlog::turns).all(|id| *id == turn.id);
     let may_fold = turn.is_draft && turn.folds < MAX_FOLDS && !turn.may_have_sent() && is_last;
     let person = cx.timing.pause_on_sent;
     if !may_fold && !person {

@@ -122,7 +122,12 @@ impl State {
 
     /// Whether its reply goes to a customer: it is a message turn, or a `say`.
     pub fn speaks(&self, turn: &StoredTurn) -> bool {
-        self.records(turn).any(|record| record.is_message() || record.is_say())
+        self.is_message_turn(turn) || self.is_say(turn)
+    }
+
+    /// Whether it is a `say`, which no handler is asked about.
+    pub fn is_say(&self, turn: &StoredTurn) -> bool {
+        self.records(turn).any(Record::is_say)
     }
 
     /// When the last of its events arrived.

@@ -52,7 +52,10 @@ impl Transcript {
     /// Lets the chat name what its next history is made of.
     pub fn remember_recent(&self, chat: &mut Chat) {
         let mut turns: Vec<_> = self.turns.iter().collect();
-        turns.sort_by_key(|filed| std::cmp::Reverse(filed.turn.replayed_at.unwrap_or(filed.turn.at)));
+        // A person's message may have waited in the queue long after it arrived.
+        turns.sort_by_key(|Filed { turn, .. }| {
+            std::cmp::Reverse(turn.replayed_at.or(turn.answers_until).max(Some(turn.at)))
+        });
         let filed = self.placed().into_iter().rev().filter(|placed| placed.filed.is_some());
         let needed: Vec<_> = filed.take(MAX_ENTRIES).map(|placed| placed.turn).collect();
         // With no gaps, so that a report finds its turn even if that is in no history.

@@ -69,7 +69,7 @@ impl<H: Handler> Worker<H> {
             Action::Ask { attempt, until } => {
                 let limit = self.timing.handler_timeout.min(until.since(self.inbox.now()));
                 let turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
-                Input::Answered(match state.chat.turn().is_some_and(StoredTurn::is_by_person) {
+                Input::Answered(match state.chat.turn().is_some_and(|turn| state.is_say(turn)) {
                     true => Ok(Answer::Reply(Reply::text(turn.text))),
                     false => self.ask(Turn { attempt, ..turn }, limit).await,
                 })
@@ -131,7 +131,7 @@ impl<H: Handler> Worker<H> {
             Turn::new(turn.id.clone(), earlier.into_iter().chain(events).map(|(_, event)| event).collect());
         (asked.replay, asked.dry_run) = (turn.was_dead, self.sender.is_dry_run());
 
-        let has_chat = asks && state.group.is_conversation() && !turn.is_by_person();
+        let has_chat = asks && state.group.is_conversation() && !state.is_say(&turn);
         let has_history = has_chat && asked.is_message();
         let history = || read::for_attempt(inbox, state, &turn, written_at, self.timing.retention);
         let (transcript, agent_state) = tokio::try_join!(

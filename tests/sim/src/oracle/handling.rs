@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use whasp_inbox_core::backend::{GroupId, Status};
-use whasp_inbox_core::{EventId, Turn};
+use whasp_inbox_core::{Event, EventId, Turn};
 
 use super::{Oracle, promise};
 use crate::bot::Temper;
@@ -32,6 +32,8 @@ impl Running {
         oracle.check_order(world, turn);
         oracle.check_attempt(turn);
         oracle.check_history(world, turn);
+        oracle.check_state(turn);
+        oracle.check_not_held(turn);
         (
             Self { world: world.clone(), group, turn: turn.id.clone(), attempt: turn.attempt },
             oracle.events[&turn.id].delivery.temper,
@@ -50,12 +52,22 @@ impl Drop for Running {
 impl Oracle {
     fn check_members(&mut self, turn: &Turn) {
         let (id, seen) = (&turn.id, self.turns.entry(turn.id.clone()).or_default());
-        let mut stored: Vec<_> = seen.events.iter().map(|event| self.events[event].delivery.body()).collect();
-        let mut given: Vec<_> = turn.events.iter().map(|event| event.json().as_bytes()).collect();
-        stored.sort();
-        given.sort();
-        promise!(self, stored == given, "P2, P9: {id} was not given its stored events whole");
-        promise!(self, turn.events.is_sorted_by_key(|event| event.created_at), "{id} is not sorted");
+        let (carried, own) = turn.events.split_at(turn.events.len().saturating_sub(seen.events.len()));
+        let is_whole = |given: &[Event], ids: &[EventId]| {
+            let mut stored: Vec<_> = ids.iter().map(|event| self.events[event].delivery.body()).collect();
+            let mut bodies: Vec<_> = given.iter().map(|event| event.json().as_bytes()).collect();
+            stored.sort();
+            bodies.sort();
+            stored == bodies && given.is_sorted_by_key(|event| event.created_at)
+        };
+        let may_lack = turn.chat.as_ref().is_some_and(|chat| self.erasing.contains(chat));
+        promise!(self, is_whole(own, &seen.events), "P2, P9: {id} was not given its stored events whole");
+        promise!(
+            self,
+            may_lack || is_whole(carried, &seen.carried),
+            "P14: {id} is not led by {:?}",
+            seen.carried
+        );
         promise!(self, turn.replay == seen.was_dead, "P11: {id} has the wrong `replay`");
     }
 
@@ -90,7 +102,7 @@ impl Oracle {
         if event.erased.is_none() {
             promise!(
                 self,
-                event.status == Some(Status::Pending),
+                event.status == Some(if seen.is_probed { Status::Dead } else { Status::Pending }),
                 "P4: {id} is {:?}, and was handled",
                 event.status
             );
@@ -116,12 +128,13 @@ impl Oracle {
                 || world.dead_letters.ever_held(id)
                 || own.is_some_and(|own| own.replays > 0);
             // A burst has the place of its last message, so other types of event pass its first.
-            let is_in_burst =
-                !turn.is_message() && event.delivery.kind == RECEIVED && !world.timing.burst_window.is_zero();
+            let gathers = !world.timing.burst_window.is_zero()
+                || turn.chat.as_ref().and_then(|chat| self.chats.get(chat)).is_some_and(|it| it.was_stranded);
+            let is_in_burst = !turn.is_message() && event.delivery.kind == RECEIVED && gathers;
             // A replay goes ahead of a burst for the same reason.
             promise!(
                 self,
-                is_over || rejoined || is_in_burst || seen.replays > 0,
+                is_over || rejoined || is_in_burst || seen.replays > 0 || seen.is_probed,
                 "P5: {} overtook {id}",
                 turn.id
             );

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use whasp_inbox_core::{By, EventId, HistoryEntry, Time, Turn};
 
 use super::{Oracle, Sent, Tick, promise};
-use crate::whasp::{FAILED, RECEIVED, SENT};
+use crate::whasp::{FAILED, RECEIVED, RESPONDER, SAY, SENT};
 use crate::world::{MAX_SKEW, START, World};
 
 impl Oracle {
@@ -18,7 +18,10 @@ impl Oracle {
                 "P11: {id} is no message, and has history"
             );
         };
-        let (formed, claimed, own) = (seen.formed, seen.claimed, seen.events.clone());
+        if chat == RESPONDER {
+            return;
+        }
+        let (formed, claimed, own) = (seen.formed, seen.claimed, [&seen.carried[..], &seen.events].concat());
         let all: Vec<_> = turn.history.iter().chain(&turn.newer).collect();
         self.check_true(&format!("the transcript of {id}"), chat, &all, claimed);
         promise!(
@@ -108,7 +111,7 @@ impl Oracle {
                     .is_some_and(|event| event.delivery.kind == RECEIVED && event.delivery.text == *text),
                 _ => self.sent.iter().any(|sent| {
                     sent.message.text == *text
-                        && sent.turn.is_some() == (*by == By::Bot)
+                        && sent.is_by_bot == (*by == By::Bot)
                         && !self.is_known_to_have_failed(sent, read)
                 }),
             };
@@ -143,14 +146,14 @@ impl Oracle {
                 self.sent.iter().filter(|sent| sent.message.text == text).all(|sent| !sent.fails)
             };
             match (event.delivery.kind, self.turns.get(id)) {
-                (RECEIVED, turn) => {
+                (kind @ (RECEIVED | SAY), turn) => {
                     let reply = turn.into_iter().flat_map(|turn| &turn.reply);
                     expected.extend(
                         reply
                             .filter(|(text, is_sent)| *is_sent && arrived(text))
                             .map(|(text, _)| text.as_str()),
                     );
-                    expected.push(id.as_str());
+                    expected.extend((kind == RECEIVED).then_some(id.as_str()));
                 }
                 (SENT, _) if event.delivery.text == id.as_str() && arrived(id.as_str()) => {
                     expected.push(id.as_str())

@@ -2,22 +2,29 @@
 
 mod handling;
 mod history;
+mod outages;
+mod quiet;
 mod resting;
 mod sending;
+mod state;
 mod unanswered;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::time::Instant;
-use whasp_inbox_core::EventId;
 use whasp_inbox_core::backend::{GroupId, Outcome, Status};
+use whasp_inbox_core::settings::Timing;
+use whasp_inbox_core::{EventId, Time};
 
 pub use self::handling::Running;
+pub use self::outages::check_caught_up;
 pub use self::resting::{check_dead_are_visible, check_erased, check_expired, check_finished};
 pub use self::unanswered::check_conversations;
-use crate::whasp::Delivery;
+use crate::bot::Meant;
+use crate::whasp::{Delivery, RECEIVED};
 
 /// Whether to print what the oracle sees.
 pub static TRACE: AtomicBool = AtomicBool::new(false);
@@ -27,6 +34,7 @@ type Tick = u64;
 
 struct EventSeen {
     delivery: Delivery,
+    made_at: Instant,
     offered_at: Option<Instant>,
     acknowledged_at: Option<Instant>,
     /// Nothing until it is stored.
@@ -59,19 +67,69 @@ struct TurnSeen {
     /// The stored reply, with whether each part is recorded as sent.
     reply: Vec<(String, bool)>,
     outcome: Option<Outcome>,
+    /// When its latest attempt began, by the worker's clock and by ours.
+    attempt_at: Option<(Time, Instant)>,
+    /// Whether the latest write had a send under way, and whether any has been tried for this answer.
+    is_sending: bool,
+    may_have_sent: bool,
+    /// Whether a send of this attempt has worked.
+    has_begun: bool,
+    hands_off: bool,
+    /// The events that have been folded into it, and in how many folds.
+    carried: Vec<EventId>,
+    folds: u32,
+    is_probed: bool,
+    was_stranded: bool,
+    /// When it last entered a backlog.
+    stranded: Option<Tick>,
+    /// How often it has come back by itself.
+    returns: u32,
+    /// Whether anything but an outage or a crash has failed it since it was formed or replayed.
+    is_suspect: bool,
+    /// Whether it died in a way that promises its return.
+    must_return: bool,
+}
+
+#[derive(Default)]
+struct ChatSeen {
+    /// The stranded turns, and those behind them.
+    backlog: Vec<EventId>,
+    was_stranded: bool,
+    /// The turns that have been folded, and are in no later one yet.
+    folded: Vec<EventId>,
+    /// The answers whose state has been stored, each with its turn and wording.
+    states: Vec<(EventId, String)>,
+    /// Times in which the bot must start no reply, unless an operator has changed that.
+    quiet: Vec<Range<Instant>>,
+    /// How many `pause` or `resume` commands are running, and when the last may have had its effect.
+    steering: u32,
+    steered_at: Option<Instant>,
+    was_paused: bool,
+    /// The turns that have been answered since the last `resume`, and since the last pause.
+    answered: u32,
+    answered_running: u32,
 }
 
 /// A message that whasp took for a customer.
 struct Sent {
     /// As its `message.sent` tells of it.
     message: Delivery,
-    /// The turn whose reply it is. Nothing if a person wrote it.
+    /// The turn whose reply it is. Nothing if it was sent straight through whasp.
     turn: Option<EventId>,
+    is_by_bot: bool,
     fails: bool,
 }
 
 #[derive(Default)]
 pub struct Oracle {
+    timing: Option<Timing>,
+    reply_limit: &'static str,
+    chats: BTreeMap<String, ChatSeen>,
+    /// By their wording.
+    answers: BTreeMap<String, Meant>,
+    /// The chats in which an attempt has failed.
+    failing: BTreeSet<String>,
+    probed_at: Vec<Instant>,
     pub broken: Vec<String>,
     /// How often each thing of interest happened, to show that a run was not idle.
     pub counts: BTreeMap<&'static str, u64>,
@@ -101,6 +159,36 @@ macro_rules! promise {
 pub(crate) use promise;
 
 impl Oracle {
+    pub fn new(timing: Timing, reply_limit: &'static str) -> Self {
+        Self { timing: Some(timing), reply_limit, ..Self::default() }
+    }
+
+    fn timing(&self) -> Timing {
+        self.timing.expect("it was given")
+    }
+
+    /// The chat of an event, or of a turn. It is empty if there is none.
+    fn chat_of(&self, id: &EventId) -> String {
+        self.events[id].delivery.chat.clone().unwrap_or_default()
+    }
+
+    fn chat(&mut self, chat: &str) -> &mut ChatSeen {
+        self.chats.entry(chat.into()).or_default()
+    }
+
+    fn is_message(&self, id: &EventId) -> bool {
+        self.events[id].delivery.kind == RECEIVED
+    }
+
+    pub fn meant(&mut self, wording: String, meant: Meant) {
+        self.trace(format_args!("answered {wording} {meant:?}"));
+        self.answers.insert(wording, meant);
+    }
+
+    pub fn sent_to(&self, chat: &str) -> usize {
+        self.sent.iter().filter(|sent| sent.message.chat.as_deref() == Some(chat)).count()
+    }
+
     pub fn trace(&mut self, what: std::fmt::Arguments<'_>) {
         if TRACE.load(Relaxed) {
             println!(
@@ -125,6 +213,7 @@ impl Oracle {
         let (offered_at, acknowledged_at, status, turn, stored, ended, erased, damaged) = Default::default();
         let seen = EventSeen {
             delivery: delivery.clone(),
+            made_at: Instant::now(),
             offered_at,
             acknowledged_at,
             status,

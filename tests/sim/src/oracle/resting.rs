@@ -5,7 +5,7 @@ use whasp_inbox_core::EventId;
 use whasp_inbox_core::backend::{GroupId, Outcome, Status};
 
 use super::promise;
-use crate::whasp::RECEIVED;
+use crate::whasp::{RECEIVED, SAY};
 use crate::world::{MAX_LAG, World};
 
 /// Right after `erase` has succeeded. It can miss what the index did not show when it began.
@@ -67,6 +67,7 @@ pub fn check_finished(world: &World) {
         // A damaged report that was dismissed gets another outcome if a later one is about its message.
         let is_dismissed = turn.is_some_and(|turn| turn.outcome == Some(Outcome::Dismissed))
             || (event.damaged && oracle.dismissed.contains(id));
+        let is_paused = turn.is_some_and(|turn| turn.outcome == Some(Outcome::Paused));
         if record.is_erased() {
             promise!(
                 oracle,
@@ -90,6 +91,8 @@ pub fn check_finished(world: &World) {
         } else {
             let was_handled = turn.is_some_and(|turn| turn.ever_called)
                 || is_dismissed
+                || is_paused
+                || delivery.kind == SAY
                 || (delivery.kind != RECEIVED && !world.wants_all);
             promise!(
                 oracle,
@@ -102,7 +105,10 @@ pub fn check_finished(world: &World) {
                 |(text, _): &(String, bool)| oracle.sent.iter().any(|sent| sent.message.text == *text);
             promise!(
                 oracle,
-                is_dismissed || turn.is_none_or(|turn| turn.reply.iter().all(was_sent)),
+                is_dismissed
+                    || is_paused
+                    || turn.is_none_or(|turn| turn.reply.iter().all(was_sent)
+                        && (delivery.kind != SAY || !turn.reply.is_empty())),
                 "P9: the reply to {id} was not sent"
             );
         }

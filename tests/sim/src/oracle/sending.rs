@@ -3,11 +3,11 @@
 use whasp_inbox_core::EventId;
 
 use super::{Oracle, Sent, promise};
-use crate::whasp::{Delivery, RECEIVED};
+use crate::whasp::{Delivery, RECEIVED, SAY};
 
 impl Oracle {
     pub fn sent_by_person(&mut self, message: &Delivery, fails: bool) {
-        self.sent.push(Sent { message: message.clone(), turn: None, fails });
+        self.sent.push(Sent { message: message.clone(), turn: None, is_by_bot: false, fails });
         self.count("messages by a person");
     }
 
@@ -25,7 +25,7 @@ impl Oracle {
         let id = EventId::new(fields[0]);
         let answered = &self.events[&id].delivery;
         promise!(self, answered.chat == message.chat, "P9: the reply to {id} went to another chat");
-        promise!(self, answered.kind == RECEIVED, "P9: {id} is no message, and was answered");
+        promise!(self, [RECEIVED, SAY].contains(&answered.kind), "P9: {id} is no message, and was answered");
 
         let earlier = || self.sent.iter().filter(|sent| sent.turn.as_ref() == Some(&id));
         let arrived = || earlier().filter(|sent| !sent.fails).map(|sent| &sent.message.text);
@@ -43,7 +43,12 @@ impl Oracle {
         );
 
         self.keys.insert(key.into(), self.sent.len());
-        self.sent.push(Sent { message: message.clone(), turn: Some(id), fails });
+        self.sent.push(Sent {
+            message: message.clone(),
+            is_by_bot: self.is_message(&id),
+            turn: Some(id),
+            fails,
+        });
         self.count(if fails { "failed replies" } else { "replies" });
     }
 }

@@ -8,14 +8,14 @@ use whasp_inbox_core::{EventId, Time};
 
 use super::{Oracle, Sent, Tick, TurnSeen, promise};
 use crate::link::Process;
-use crate::whasp::RECEIVED;
+use crate::whasp::{RECEIVED, RESPONDER};
 use crate::world::World;
 
 pub async fn check_conversations(world: &Arc<World>) {
     let inbox = Process::new(world, &world.queue, false).inbox();
     let chats: BTreeSet<_> =
         world.oracle.lock().events.values().filter_map(|it| it.delivery.chat.clone()).collect();
-    for chat in chats {
+    for chat in chats.into_iter().filter(|chat| chat != RESPONDER) {
         let said = whole_transcript(&inbox, &GroupId::of_chat(&chat)).await.expect("it is calm");
         let (entries, oracle): (Vec<_>, _) =
             (said.iter().map(|said| &said.entry).collect(), &mut *world.oracle.lock());
@@ -63,9 +63,21 @@ impl Oracle {
             };
             promise!(self, is_true, "P12: {id} is wrongly {:?}", turn.outcome);
 
-            let is_open =
-                !matches!(turn.outcome, Some(Outcome::Replied | Outcome::Silent | Outcome::Dismissed));
-            let to_chat = || self.sent.iter().filter(|sent| sent.message.chat.as_deref() == Some(chat));
+            let is_handed_off =
+                turn.hands_off && turn.outcome.as_ref().is_some_and(|it| *it != Outcome::Dismissed);
+            let is_open = match turn.outcome {
+                Some(Outcome::Replied | Outcome::Silent | Outcome::Dismissed) => is_handed_off,
+                Some(Outcome::Folded) => self.chats[chat].folded.last() == Some(turn_id),
+                _ => true,
+            };
+            if turn.outcome == Some(Outcome::Folded) && self.erasing.contains(chat) {
+                continue;
+            }
+            let to_chat = || {
+                self.sent.iter().filter(|sent| {
+                    sent.message.chat.as_deref() == Some(chat) && !(is_handed_off && sent.is_by_bot)
+                })
+            };
             let may_be_answered = to_chat()
                 .any(|sent| self.is_later(sent, turn) && !self.is_known_to_have_failed(sent, Tick::MAX));
             let is_answered =
@@ -90,19 +102,18 @@ impl Oracle {
     }
 
     fn is_later(&self, sent: &Sent, turn: &TurnSeen) -> bool {
-        match &sent.turn {
-            Some(other) => self.turns[other].formed > turn.formed,
-            None => turn
-                .events
-                .iter()
-                .all(|event| self.events[event].delivery.created_at < sent.message.created_at),
-        }
+        let was_written = |event| self.events[event].delivery.created_at < sent.message.created_at;
+        sent.turn.as_ref().is_some_and(|other| self.turns[other].formed > turn.formed)
+            || (!sent.is_by_bot && turn.events.iter().all(was_written))
     }
 
     /// A person's message that whasp delivered out of order may be given less credit than it is due.
     fn surely_answers(&self, sent: &Sent, turn: &TurnSeen) -> bool {
         let is_recorded = match &sent.turn {
-            Some(other) => self.turns[other].reply.contains(&(sent.message.text.clone(), true)),
+            Some(other) => {
+                let other = &self.turns[other];
+                other.reply.contains(&(sent.message.text.clone(), true)) && other.formed > turn.formed
+            }
             None => {
                 let report = &self.events[&sent.message.id];
                 let in_chat = self

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use whasp_inbox_core::backend::{
     Chat, Document, Filed, Outcome, Phase, Record, Standing, Status, StoredTurn,
 };
@@ -18,7 +19,7 @@ impl Watcher for Arc<Mutex<Oracle>> {
     fn document(&self, key: &str, new: Option<&Document>) {
         let oracle = &mut *self.lock();
         oracle.trace(format_args!("{key} {}", new.map_or("removed", |new| &new.detail)));
-        let Some(new) = new else { return };
+        let Some(new) = new else { return oracle.backlog_written(key, None) };
         oracle.tick += 1;
         match key.split('#').next() {
             Some("chat") => oracle.chat_written(&serde_json::from_str(&new.detail).expect("a chat"), new),
@@ -60,12 +61,16 @@ impl Oracle {
         {
             return;
         }
+        let is_stranded = self.is_stranded(id);
+        self.unfold(id);
         let turn = self.turns.entry(id.clone()).or_default();
+        (turn.is_suspect, turn.must_return) = (false, false);
+        turn.returns += u32::from(is_stranded);
         (turn.replays, turn.calls, turn.attempt, turn.ended, turn.used) = (turn.replays + 1, 0, 0, None, 0);
         let orders = || turn.events.iter().chain([id]).filter_map(|event| self.orders.get(event));
         promise!(
             self,
-            turn.replays <= orders().map(|(orders, _)| orders).sum(),
+            turn.replays - turn.returns <= orders().map(|(orders, _)| orders).sum(),
             "P4, P7: {id} came back unasked"
         );
         let may = old.status() == Status::Dead
@@ -75,7 +80,7 @@ impl Oracle {
             may || orders().any(|(_, rerun)| *rerun),
             "P4: {id} was done, and came back with no rerun"
         );
-        self.count("replays");
+        self.count(if is_stranded { "turns that came back" } else { "replays" });
     }
 
     fn turn_written(&mut self, turn: &StoredTurn) -> &mut TurnSeen {
@@ -93,7 +98,11 @@ impl Oracle {
         );
         if seen.events.is_empty() {
             (seen.events, seen.formed) = (events, self.tick);
+            self.formed(turn);
         }
+        self.answer_written(turn);
+        let seen = self.turns.get_mut(id).expect("it has been seen");
+        seen.hands_off = turn.hands_off;
         seen.reply = turn.reply.iter().map(|part| (part.text.clone(), part.sent_at().is_some())).collect();
         seen
     }
@@ -106,20 +115,42 @@ impl Oracle {
             "P8: {} has work, and expires",
             document.key
         );
+        self.backlog_written(&document.key, Some(chat));
         let (tick, Some(turn)) = (self.tick, chat.turn()) else { return };
         let seen = self.turn_written(turn);
-        if std::mem::replace(&mut seen.used, turn.used) != turn.used {
-            seen.claimed = tick;
+        let began_at = turn.attempts.last().map(|attempt| attempt.at);
+        (seen.used, seen.is_probed) = (turn.used, turn.is_probe);
+        if seen.attempt_at.map(|(at, _)| at) != began_at {
+            (seen.claimed, seen.attempt_at, seen.has_begun) =
+                (tick, began_at.map(|at| (at, Instant::now())), false);
+            if turn.is_probe {
+                (seen.calls, seen.attempt, seen.ended) = (0, 0, None);
+                self.probed(&turn.id);
+            }
         }
         if let Phase::BackingOff { .. } = chat.phase {
-            seen.failed = (!error(turn).starts_with("crashed")).then_some(turn.used);
+            self.attempt_failed(turn).failed = (!error(turn).starts_with("crashed")).then_some(turn.used);
         }
+        self.check_quiet(turn);
     }
 
     fn turn_filed(&mut self, Filed { turn, standing }: &Filed, document: &Document) {
+        let stored = self
+            .turns
+            .get(&turn.id)
+            .and_then(|seen| seen.reply.first()?.0.rsplit('|').next().map(String::from));
         let (id, error, seen) = (&turn.id, error(turn), self.turn_written(turn));
-        seen.outcome = standing.outcome().cloned();
+        let before = std::mem::replace(&mut seen.outcome, standing.outcome().cloned());
         seen.was_dead |= *standing == Standing::Dead;
+        (seen.is_probed, seen.is_sending) = (false, false);
+        match standing {
+            Standing::Dead => self.died(turn),
+            Standing::Done(outcome, _) if before.is_none() => self.finished(turn, outcome, stored),
+            Standing::Queued if turn.used > 0 && self.is_stranded(id) => {
+                self.count("turns put behind a stranded one")
+            }
+            _ => {}
+        }
         promise!(
             self,
             document.expires_at.is_some() == standing.outcome().is_some(),
@@ -138,11 +169,12 @@ impl Oracle {
                 turn.events().any(|event| self.dismissed.contains(event)),
                 "P12: {id} was dismissed unasked"
             );
+            self.unfold(id);
             self.count("dismissals");
         }
     }
 }
 
-fn error(turn: &StoredTurn) -> &str {
+pub(super) fn error(turn: &StoredTurn) -> &str {
     turn.attempts.last().and_then(|attempt| attempt.error.as_deref()).unwrap_or_default()
 }

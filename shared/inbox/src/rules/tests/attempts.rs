@@ -73,8 +73,13 @@ fn beginning_updates_the_chat_and_keeps_the_latest_attempts() {
         (chat.burst, chat.recent) =
             (Some(Burst { events: vec![id("b")], opened_at: at(0.0) }), vec![id("expired")]);
     });
-    let changes =
-        given.step(Input::Prepared { turn: turn("b a", 0), transcript: Some(Transcript::default()) }).changes;
+    let changes = given
+        .step(Input::Prepared {
+            turn: turn("b a", 0),
+            transcript: Some(Transcript::default()),
+            agent_state: None,
+        })
+        .changes;
     assert_eq!(
         (&chat(&changes).burst, chat(&changes).latest, chat(&changes).recent.len()),
         (&None, at(-60.0), 0)
