@@ -73,7 +73,7 @@ class Call:
 class Mock:
     """`answer(call)` gives HANG_UP, or a status, a body and perhaps headers."""
 
-    def __init__(self):
+    def __init__(self, listening=True):
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -110,8 +110,15 @@ class Mock:
                     super().handle_error(request, address)
 
         self.reset()
-        self.server = Server(("127.0.0.1", 0), Handler)
+        self.server = Server(("127.0.0.1", 0), Handler, bind_and_activate=False)
+        self.server.server_bind()
         self.url = f"http://127.0.0.1:{self.server.server_port}"
+        if listening:
+            self.listen()
+
+    def listen(self):
+        """Until then the port is ours, and refuses connections."""
+        self.server.server_activate()
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def reset(self):
@@ -174,12 +181,14 @@ class Whasp(Mock):
         return 404, {}
 
     def send(self, key, message):
-        if not message["text"].strip() or len(message["text"].encode("utf-16-le")) > 2 * 4096:
+        """`got` has a plain message as its text, and any other as its whole body."""
+        text = message["text"] if set(message) == {"to", "text"} else None
+        if text is not None and (not text.strip() or len(text.encode("utf-16-le")) > 2 * 4096):
             return 400, {"error": "invalid text"}
         with self.lock:
             if key not in self.keys:
                 self.keys[key] = {"id": f"msg_{len(self.keys)}"}
-                self.got[message["to"]].append(message["text"])
+                self.got[message["to"]].append(text or message)
         return 201, self.keys[key]
 
 

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -46,6 +48,14 @@ def message(text, chat=CHAT, kind="message.received", **fields):
     }
 
 
+def chat(number):
+    return f"+1555555{number:04}"
+
+
+def said(entries):
+    return [(entry["by"], entry["text"]) for entry in entries]
+
+
 class Receiver:
     cli = CLI
 
@@ -78,6 +88,19 @@ class Receiver:
 
     def show(self, event_id):
         return self.json("show", event_id)[0]
+
+    def fates(self, ids):
+        rows = {row["id"]: (row["status"], row["outcome"]) for row in self.json("list", "--limit", 1000)}
+        return [rows[event_id] for event_id in ids]
+
+    def unanswered(self):
+        return {row["id"] for row in self.json("list", "--unanswered")}
+
+    def converse(self, *texts, chat=CHAT):
+        """Says each text, for a turn of its own, and returns their ids when all have finished."""
+        ids = [self.say(text, chat) for text in texts]
+        self.settle()
+        return ids
 
     def settle(self, seconds=90):
         def settled():
@@ -145,6 +168,20 @@ class Serve(Receiver):
     def use_example(self, name, **settings):
         self.program = TARGET / "debug/examples" / name
         self.configure(**settings)
+
+    def sweep(self):
+        """`serve` runs its own monitor."""
+
+    def expire(self, days):
+        """Brings every expiry forward by so many days, and waits until what is due has been removed."""
+        self.stop()
+        with closing(sqlite3.connect(self.folder / "inbox.db", isolation_level=None)) as db:
+            for table in ("records", "documents"):
+                db.execute(f"UPDATE {table} SET expires_at = expires_at - ?", (days * 86_400_000_000,))
+            self.start()
+            for table in ("records", "documents"):
+                due = f"SELECT 1 FROM {table} WHERE expires_at <= {time.time_ns() // 1000}"
+                until(lambda due=due: not db.execute(due).fetchall())
 
     def idle(self):
         return True

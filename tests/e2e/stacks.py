@@ -58,10 +58,8 @@ class Stack(Receiver):
         public = urlsplit(self.outputs["WebhookUrl"])
         self.url = f"http://127.0.0.1:{aws.port}/_aws/lambda-url/{public.hostname.split('.')[0]}{public.path}"
         self.worker = self.outputs["WorkerFunction"]
-        self.deployed = self.functions.get_function_configuration(FunctionName=self.worker)["Environment"][
-            "Variables"
-        ]
-        self.settings, self.example, self.since = None, None, 0
+        self.deployed = self.variables("WorkerFunction")
+        self.settings, self.example, self.since, self.monitor = None, None, 0, None
 
     def store_secrets(self):
         self.secrets.put_secret_value(
@@ -81,7 +79,9 @@ class Stack(Receiver):
             self.dynamodb.delete_item(TableName=self.table, Key={"pk": item["pk"]})
         if self.example:
             self.replace_worker(TARGET / "debug/worker")
-        self.example, self.since = None, int(time.time() * 1000)
+        if self.monitor:
+            self.update(self.outputs["MonitorFunction"], self.monitor)
+        self.monitor, self.example, self.since = None, None, int(time.time() * 1000)
         self.store_secrets()
         self.settings = {}
         self.configure(**QUICK)
@@ -89,9 +89,11 @@ class Stack(Receiver):
 
     def restart(self, function):
         """A change of configuration gives a cold start, with nothing cached."""
-        name = self.outputs[function]
-        variables = self.functions.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
-        self.update(name, variables)
+        self.update(self.outputs[function], self.variables(function))
+
+    def variables(self, function):
+        configuration = self.functions.get_function_configuration(FunctionName=self.outputs[function])
+        return configuration["Environment"]["Variables"]
 
     def update(self, name, variables):
         self.functions.update_function_configuration(
@@ -107,6 +109,10 @@ class Stack(Receiver):
     def configure(self, **settings):
         self.settings |= settings
         self.update(self.worker, self.deployed | self.settings)
+        if "RETRY_FOR" in settings:
+            # `reset` puts back what was deployed.
+            self.monitor = self.monitor or self.variables("MonitorFunction")
+            self.update(self.outputs["MonitorFunction"], self.monitor | {"RETRY_FOR": settings["RETRY_FOR"]})
         delay = self.settings["BURST_WINDOW"].removesuffix("s")
         self.sqs.set_queue_attributes(
             QueueUrl=self.queue, Attributes={"DelaySeconds": delay, "VisibilityTimeout": "2"}
@@ -152,6 +158,12 @@ class Stack(Receiver):
             if arrival := item.get("arrival"):
                 arrival["S"] = f"{int(arrival['S'][:16]) - minutes * 60_000_000}{arrival['S'][16:]}"
                 self.dynamodb.put_item(TableName=self.table, Item=item)
+
+    def expire(self, days):
+        """Does what DynamoDB's time to live will have done in so many days."""
+        for item in self.items():
+            if float(item.get("expires_at", {}).get("N", "inf")) <= time.time() + days * 86400:
+                self.dynamodb.delete_item(TableName=self.table, Key={"pk": item["pk"]})
 
     def invoke(self, function, event):
         answer = self.functions.invoke(FunctionName=self.outputs[function], Payload=json.dumps(event))
@@ -201,6 +213,9 @@ class Stack(Receiver):
 
     def log_lines(self):
         return [json.loads(line) for line in self.logs().split("\n") if line.startswith("{")]
+
+    def metric(self, name):
+        return [line[name] for line in self.log_lines() if name in line]
 
     def stored_bytes(self):
         return repr(self.items()).encode()

@@ -41,6 +41,8 @@ def test_a_burst_out_of_order_is_one_sorted_turn_with_one_reply(inbox, agent, wh
             "history": [],
             "newer": [],
             "replay": False,
+            "state": None,
+            "dry_run": False,
         }
     ]
     assert agent.calls[0].headers["authorization"] == f"Bearer {AGENT_TOKEN}"
@@ -97,6 +99,7 @@ def test_a_message_during_a_turn_gets_its_own_with_the_earlier_reply(
 
 
 def test_a_message_that_arrives_just_as_a_turn_ends_needs_no_other(inbox, agent, whasp):
+    inbox.configure(REPLY_LIMIT="off")
     rounds = 10 if isinstance(inbox, Stack) else 200
     whasp.script = [
         lambda _, n=n: threading.Timer(n % 10 / 2000, inbox.say, [str(n)]).start() for n in range(1, rounds)
@@ -207,7 +210,7 @@ def test_only_a_reply_to_a_message_is_ever_sent(inbox, agent, whasp):
         {"reply": 1},
         {"reply": " \n"},
     ]
-    silent += [{"reply": ["a", 1]}, [{"reply": "a"}, {"reply": "b"}], [["a"]], {"reply": {"text": "a"}}]
+    silent += [{"reply": ["a", 1]}, [{"reply": "a"}, {"reply": "b"}], [["a"]], {"reply": True}]
     agent.script = [(200, body) for body in [*silent, [{"reply": "n8n"}], b'{"reply": "half \\ud83d"}']]
     for _ in list(agent.script):
         inbox.say("sekrit", id=None)

@@ -51,6 +51,7 @@ def test_erasing_during_a_turn_leaves_nothing_and_a_redelivery_brings_nothing_ba
 
 
 def test_erase_leaves_no_trace_in_a_file_whose_pages_have_been_shuffled(serve, agent):
+    serve.configure(REPLY_LIMIT="off")
     for number in range(600):
         serve.say(
             f"{'sekrit' if number % 3 == 0 else 'other'} {'x' * (number % 300)}",

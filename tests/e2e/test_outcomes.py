@@ -1,15 +1,11 @@
 """P12: every finished message has an outcome, and one listing gives all who still wait."""
 
-from receivers import CHAT, until
+from receivers import CHAT, chat, until
 
 # Too many parts, which makes a turn dead at once.
 FATAL = {"reply": ["x"] * 33}
 NOTHING = [{"turns": 0, "events": 0}]
 ONE = [{"turns": 1, "events": 1}]
-
-
-def chat(number):
-    return f"+1555555{number:04}"
 
 
 def answer_with(inbox, agent, *bodies):
@@ -22,15 +18,6 @@ def answer_with(inbox, agent, *bodies):
     return ids
 
 
-def fates(inbox, ids):
-    rows = {row["id"]: (row["status"], row["outcome"]) for row in inbox.json("list")}
-    return [rows[event_id] for event_id in ids]
-
-
-def unanswered(inbox):
-    return {row["id"] for row in inbox.json("list", "--unanswered")}
-
-
 def test_each_finished_message_has_an_outcome_and_chosen_silence_is_not_unanswered(inbox, agent, whasp):
     silences = [b"", {}, {"reply": None}, {"reply": " \n"}]
     ids = answer_with(inbox, agent, {"reply": "sekrit"}, *silences, b"OK sekrit", {"message": "sekrit"})
@@ -38,8 +25,8 @@ def test_each_finished_message_has_an_outcome_and_chosen_silence_is_not_unanswer
     ids += [inbox.say("sekrit"), inbox.say("sekrit", chat(0), kind="message.sent")]
     inbox.settle()
     outcomes = ["replied", *["silent"] * 4, "unrecognized", "unrecognized", "no_agent", None]
-    assert fates(inbox, ids) == [("done", outcome) for outcome in outcomes]
-    assert (unanswered(inbox), inbox.status()["unanswered"]) == (set(ids[5:8]), 3)
+    assert inbox.fates(ids) == [("done", outcome) for outcome in outcomes]
+    assert (inbox.unanswered(), inbox.status()["unanswered"]) == (set(ids[5:8]), 3)
     shown = inbox.show(ids[5])
     assert shown["outcome"] == "unrecognized" and "OK sekrit" in shown["error"]
     assert whasp.got == {chat(0): ["sekrit"]}
@@ -47,7 +34,7 @@ def test_each_finished_message_has_an_outcome_and_chosen_silence_is_not_unanswer
     inbox.configure(AGENT_URL=agent.url)
     assert inbox.json("retry", "--unanswered") == [{"turns": 3, "events": 3}]
     inbox.settle()
-    assert (fates(inbox, ids[5:8]), unanswered(inbox)) == ([("done", "replied")] * 3, set())
+    assert (inbox.fates(ids[5:8]), inbox.unanswered()) == ([("done", "replied")] * 3, set())
 
 
 def test_an_answer_that_meant_to_reply_and_cannot_be_used_is_dead_at_once(inbox, agent, whasp):
@@ -68,14 +55,14 @@ def test_an_answer_that_meant_to_reply_and_cannot_be_used_is_dead_at_once(inbox,
         assert (row["status"], row["attempts"], row["outcome"]) == ("dead", 1, None), body
         assert row["error"], body
     assert "output" in rows[ids[0]]["error"]
-    assert (unanswered(inbox), inbox.status()["unanswered"]) == ({*ids, bare}, len(ids) + 1)
+    assert (inbox.unanswered(), inbox.status()["unanswered"]) == ({*ids, bare}, len(ids) + 1)
     assert (len(agent.calls), whasp.calls) == (len(ids) + 1, [])
 
 
 def test_a_customer_waits_until_the_bot_or_a_person_says_something_later(inbox, agent, whasp):
     inbox.say("sekrit, but earlier", chat(2), kind="message.sent")
     ids = answer_with(inbox, agent, FATAL, b"OK", FATAL)
-    assert unanswered(inbox) == set(ids)
+    assert inbox.unanswered() == set(ids)
 
     agent.script = [(200, {}), (200, b"OK")]
     inbox.say("sekrit, met with silence", chat(2))
@@ -85,17 +72,17 @@ def test_a_customer_waits_until_the_bot_or_a_person_says_something_later(inbox, 
     inbox.say("sekrit, from a colleague", chat(1), kind="message.sent")
     inbox.settle()
     # `status` counts chats, and what happened to each message stays on its record.
-    assert (unanswered(inbox), inbox.status()["unanswered"]) == ({ids[2], again}, 1)
-    assert fates(inbox, ids[:2]) == [("dead", None), ("done", "unrecognized")]
+    assert (inbox.unanswered(), inbox.status()["unanswered"]) == ({ids[2], again}, 1)
+    assert inbox.fates(ids[:2]) == [("dead", None), ("done", "unrecognized")]
 
 
 def test_dismiss_closes_only_the_named_turns_and_keeps_their_text(inbox, agent, whasp):
     dead, unrecognized, left = answer_with(inbox, agent, FATAL, b"OK", b"OK")
     assert "evt_none" in inbox.run("dismiss", "evt_none", check=False).stderr
     assert inbox.json("dismiss", dead, unrecognized) == [{"turns": 2, "events": 2}]
-    assert fates(inbox, [dead, unrecognized]) == [("done", "dismissed")] * 2
+    assert inbox.fates([dead, unrecognized]) == [("done", "dismissed")] * 2
     status = inbox.status()
-    assert (unanswered(inbox), status["unanswered"], status["dead"]) == ({left}, 1, 0)
+    assert (inbox.unanswered(), status["unanswered"], status["dead"]) == ({left}, 1, 0)
     assert [(entry["text"], entry["outcome"]) for entry in inbox.json("chat", chat(0))] == [
         ("sekrit 0", "dismissed")
     ]
@@ -151,7 +138,7 @@ def test_a_retry_in_bulk_leaves_an_overtaken_turn_dead_and_names_it(inbox, agent
         assert "overtaken" in told and all(turn in told for turn in overtaken), told
     inbox.settle()
     assert [(turn["id"], turn["replay"], turn["newer"]) for turn in agent.turns] == [(waiting, True, [])]
-    assert fates(inbox, [by_bot, by_person, waiting]) == [("dead", None), ("dead", None), ("done", "replied")]
+    assert inbox.fates([by_bot, by_person, waiting]) == [("dead", None), ("dead", None), ("done", "replied")]
     assert whasp.got == {chat(0): ["re: sekrit cancel that"], chat(2): ["re: sekrit 2"]}
 
 
@@ -161,14 +148,14 @@ def test_an_undelivered_reply_is_unanswered_until_its_retry_sends_it_under_a_new
     (sent,) = whasp.keys.values()
     inbox.say("re: sekrit", kind="message.failed", id=sent["id"], error="sekrit undeliverable")
     inbox.settle()
-    assert (fates(inbox, [event_id]), unanswered(inbox)) == ([("done", "undelivered")], {event_id})
+    assert (inbox.fates([event_id]), inbox.unanswered()) == ([("done", "undelivered")], {event_id})
 
     assert inbox.json("retry", event_id) == ONE
     until(lambda: len(whasp.calls) == 2)
     inbox.settle()
     assert (whasp.got[CHAT], len(agent.calls)) == (["re: sekrit"] * 2, 1)
     assert [key.startswith("reply-msg_asked-") for key in whasp.keys] == [True, True]
-    assert (fates(inbox, [event_id]), unanswered(inbox)) == ([("done", "replied")], set())
+    assert (inbox.fates([event_id]), inbox.unanswered()) == ([("done", "replied")], set())
     ids = [entry["id"] for entry in inbox.json("chat", CHAT)]
     assert ids == ["msg_asked", list(whasp.keys.values())[1]["id"]]
 

@@ -20,6 +20,7 @@ def kill(inbox, agent, *texts):
 
 @pytest.mark.long
 def test_an_outage_is_visible_and_one_retry_recovers_it_in_order(inbox, agent, whasp):
+    inbox.configure(RETRY_FOR="0s")
     working, agent.usual = agent.usual, lambda _: (503, b"sekrit overloaded")
     sent = defaultdict(list)
     for number in range(200):

@@ -18,7 +18,7 @@ SENDERS, CHATS_EACH = 16, 40
 
 def test_nothing_is_lost_doubled_or_reordered(unstarted, agent, whasp):
     serve, acknowledged, repeats = unstarted, defaultdict(list), []
-    serve.configure(BURST_WINDOW="20ms", BURST_MAX_WAIT="100ms")
+    serve.configure(BURST_WINDOW="20ms", BURST_MAX_WAIT="100ms", REPLY_LIMIT="off")
     agent.usual = lambda call: (
         200,
         {"reply": [call.json["text"], f"{call.json['id']} attempt {call.json['attempt']}"]},

@@ -3,9 +3,11 @@
 import json
 import re
 
+import pytest
+
 from local_aws import ROOT, read_template
 from mocks import new_secret, request, signed
-from receivers import message
+from receivers import chat, message
 
 TEMPLATE = read_template()
 
@@ -49,11 +51,65 @@ def test_every_handler_timeout_fits_the_function_and_the_function_fits_the_visib
 def test_no_role_has_a_wildcard_and_ingress_cannot_read_the_credentials():
     assert all("*" not in json.dumps(role) for role in of_type("AWS::IAM::Role"))
     assert "CredentialsSecret" not in json.dumps([properties("IngressRole"), properties("Ingress")])
-    assert "sqs:SendMessage" not in json.dumps(properties("WorkerRole"))
+    assert "DeadLetterQueue" not in json.dumps([properties("IngressRole"), properties("WorkerRole")])
+
+
+@pytest.mark.parametrize(
+    ("setting", "parameter", "default", "good", "bad"),
+    [
+        ("RETRY_FOR", "RetryFor", "24h", ["0s", "9999m", "99h", "30d"], ["31d", "24", "-1s"]),
+        ("PAUSE_FOR", "PauseFor", "12h", ["1s", "9999h", "999d"], ["0s", "3651d", "12"]),
+        ("PAUSE_ON_SENT", "PauseOnSent", "false", ["true"], ["yes", "1"]),
+        (
+            "REPLY_LIMIT",
+            "ReplyLimit",
+            "30/5m 200/24h",
+            ["off", "1/1s", "999999/1d", "1/1s,2/999m,3/1h 4/24h"],
+            ["30", "0/5m", "30/0s", "30/25h", "30/5m off", "1/1s 2/2s 3/3s 4/4s 5/5s"],
+        ),
+        ("STATE_RETENTION", "StateRetention", "90d", ["1s", "999d"], ["0s", "3651d", "for ever"]),
+    ],
+)
+def test_a_parameter_and_its_setting_take_and_refuse_the_same(
+    unstarted, setting, parameter, default, good, bad
+):
+    declared = TEMPLATE["Parameters"][parameter]
+    pattern = declared.get("AllowedPattern") or "|".join(declared["AllowedValues"])
+    assert declared["Default"] == default
+    assert properties("Worker")["Environment"]["Variables"][setting] == {"Ref": parameter}
+    for value in (default, *good):
+        assert re.fullmatch(pattern, value), value
+        unstarted.configure(**{setting: value})
+    unstarted.stop()
+    for value in bad:
+        assert not re.fullmatch(pattern, value), value
+        refused = unstarted.run(
+            "serve", "--listen", "127.0.0.1:0", check=False, env={setting: value}, timeout=60
+        )
+        assert setting in refused.stderr, value
+
+
+def test_the_monitor_runs_every_five_minutes_and_waits_out_an_outage_as_the_worker_does():
+    assert properties("Monitor")["Events"]["Timer"]["Properties"]["Schedule"] == "rate(5 minutes)"
+    monitor, worker = (properties(name)["Environment"]["Variables"] for name in ("Monitor", "Worker"))
+    assert all(monitor[name] == worker[name] for name in ("RETRY_FOR", "RETRY_BASE"))
+
+
+def test_one_chat_that_waits_for_a_person_raises_an_alarm():
+    alarm = properties("WaitingForPersonAlarm")
+    assert [alarm[key] for key in ("MetricName", "ComparisonOperator", "Threshold", "EvaluationPeriods")] == [
+        "WaitingForPerson",
+        "GreaterThanThreshold",
+        0,
+        1,
+    ]
 
 
 def test_every_metric_that_is_watched_is_one_that_is_emitted(stack, agent, whasp):
-    agent.script = [(500, b"")]
+    stack.configure(REPLY_LIMIT="1/1h")
+    agent.script = [(200, {"handoff": True}), None, (500, b"")]
+    stack.converse("sekrit, a person please", chat=chat(0))
+    stack.converse("sekrit once", "sekrit too often", chat=chat(1))
     whasp.deliveries = [{"status": status} for status in ("failed", "no_endpoint", "pending", "delivered")]
     event = message("sekrit")
     critical = json.loads((ROOT / "events/number.status_changed.json").read_text())
@@ -77,6 +133,7 @@ def test_every_metric_that_is_watched_is_one_that_is_emitted(stack, agent, whasp
                 emitted.add((directive["Namespace"], metric["Name"], ("Stack",)))
                 values[metric["Name"]] = line[metric["Name"]]
     assert (values["DeadRecords"], values["FailedDeliveries"]) == (1, 2)
+    assert [values[name] for name in ("Handoffs", "Loops", "WaitingForPerson")] == [1, 1, 2]
 
     alarms = of_type("AWS::CloudWatch::Alarm")
     watched = {

@@ -5,15 +5,11 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 
-from receivers import CHAT, message, until
+from receivers import CHAT, message, said, until
 from stacks import Stack
 
 # Too many parts, which makes a turn dead at once.
 FATAL = (200, {"reply": ["x"] * 33})
-
-
-def said(entries):
-    return [(entry["by"], entry["text"]) for entry in entries]
 
 
 def exchange(text):

@@ -11,6 +11,11 @@ async fn obey(turn: Turn) -> Result<Reply, Failure> {
         "hang" => std::future::pending().await,
         "block" => std::thread::sleep(Duration::from_secs(3600)),
         "give-up" => return Err(Failure::give_up(&turn.text)),
+        "draft" => {
+            let state = [("caption", turn.text.clone())].into_iter().collect();
+            return Ok(Reply::text(format!("**{}**", turn.events.len())).markdown().draft().state(state));
+        }
+        "recall" => return Ok(Reply::object(turn.state.clone()).handoff()),
         _ => {}
     }
     Ok(Reply::text(format!("attempt {}", turn.attempt)))
