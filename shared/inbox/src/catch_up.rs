@@ -147,11 +147,13 @@ impl CatchUp<'_> {
             let mut due = Vec::new();
             for (group, chat) in self.inbox.chats(page).await? {
                 let Some(backlog) = &chat.backlog else { continue };
-                let releases = backlog.stage != Stage::Released && self.is_over(backlog, &trouble);
+                let releases = backlog.stage != Stage::Released && self.is_over(&chat, backlog, &trouble);
                 let stage = if releases { Stage::Released } else { backlog.stage };
                 pass.stranded.add(stage, backlog.service);
                 let place = (backlog.tried_at, group.clone());
                 match stage {
+                    // A chat that is busy with another turn must not keep the others from being probed.
+                    _ if chat.turn().is_some_and(|turn| !turn.is_probe) => {}
                     Stage::Probing => pass.probed = Some(group.clone()),
                     Stage::Waiting if pass.next.as_ref().is_none_or(|next| place < *next) => {
                         pass.next = Some(place)
@@ -168,8 +170,8 @@ impl CatchUp<'_> {
         Ok((pass, trouble))
     }
 
-    fn is_over(&self, backlog: &Backlog, trouble: &Trouble) -> bool {
-        backlog.turns.is_empty()
+    fn is_over(&self, chat: &Chat, backlog: &Backlog, trouble: &Trouble) -> bool {
+        backlog.turns.first().is_none_or(|(at, _)| chat.has_answered(*at))
             || trouble.health(backlog.service).worked_at > backlog.failed_at
             || self.inbox.now() >= backlog.since + self.timing.retry_for
     }

@@ -1,5 +1,6 @@
 //! Sending one message, at most once.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,8 +18,16 @@ const ON_CONFLICT: ExponentialBuilder =
 #[async_trait]
 impl Sender for Whasp {
     async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
+        let was_conflict = AtomicBool::new(false);
         let once = || self.send_once(chat, part, key);
-        once.retry(ON_CONFLICT).when(|(_, is_conflict)| *is_conflict).await.map_err(|(unsent, _)| unsent)
+        let retrying = once.retry(ON_CONFLICT).when(|(_, is_conflict)| *is_conflict);
+        retrying.notify(|_, _| was_conflict.store(true, Relaxed)).await.map_err(|(unsent, _)| match unsent {
+            // The request that was still running may have sent it.
+            Unsent::Refused(failure) | Unsent::Throttled(failure) if was_conflict.load(Relaxed) => {
+                Unsent::Unconfirmed(failure)
+            }
+            unsent => unsent,
+        })
     }
 }
 
@@ -33,7 +42,10 @@ impl Whasp {
         let request =
             self.request(Method::POST, "/v1/messages").await.map_err(|it| (Unsent::Refused(it), false))?;
         let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, part));
-        let answer = self.call(request).await.map_err(|it| (Unsent::Unconfirmed(it), false))?;
+        // With no connection, nothing has left this machine.
+        let broken =
+            |it: Failure| if it.is_unavailable { Unsent::Refused(it) } else { Unsent::Unconfirmed(it) };
+        let answer = self.call(request).await.map_err(|it| (broken(it), false))?;
         let unsent = |failure: Failure| match answer.status.as_u16() {
             _ if answer.is_final() => {
                 Unsent::Refused(Failure { next: Next::GiveUp, ..failure.class("whasp refused the message") })

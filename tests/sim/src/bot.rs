@@ -88,7 +88,7 @@ impl Handler for Bot {
         reply = if meant.is_draft { reply.draft() } else { reply };
         reply = if meant.hands_off { reply.handoff() } else { reply };
         reply = if meant.sets_state { reply.state(wording.to_string().into()) } else { reply };
-        world.oracle.lock().meant(wording.to_string(), meant);
+        world.oracle.lock().meant(&turn.id, wording.to_string(), meant);
         Ok(match fastrand::u8(..20) {
             0 if !world.is_gentle => Answer::NoAgent,
             1 => Answer::Unrecognized("OK".into()),

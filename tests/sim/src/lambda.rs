@@ -61,8 +61,16 @@ pub async fn monitor(world: &Arc<World>) {
 
 pub async fn monitor_forever(world: Arc<World>) {
     sleep(up_to(MONITOR_INTERVAL)).await;
+    let mut seen = None;
     loop {
-        monitor(&world).await;
+        // Most of a run is idle, and there one look at what has changed is as good as many.
+        let writes = Some(world.oracle.lock().writes());
+        if std::mem::replace(&mut seen, writes) != writes
+            || world.store.has_pending()
+            || world.store.has_backlogs()
+        {
+            monitor(&world).await;
+        }
         sleep(MONITOR_INTERVAL).await;
     }
 }

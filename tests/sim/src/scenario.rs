@@ -198,7 +198,7 @@ async fn revive(world: &Arc<World>) {
 
 /// Lets the retention pass, with TTL late and piecemeal.
 async fn age(world: &Arc<World>, first: Delivery) {
-    world.oracle.lock().states_expire();
+    world.oracle.lock().days_pass();
     sleep(world.timing.retention + MINUTE).await;
     // An expired record is still read, so it stops a repeat, but it is no longer history.
     whasp::post(world, &first, false).await;

@@ -42,7 +42,7 @@ pub struct StoredTurn {
     /// Whether the agent has asked for a person.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hands_off: bool,
-    /// Stands for its texts until it is done. See [`Pace::mark`](super::Pace::mark).
+    /// Stands for its texts until it is answered. See [`Pace::mark`](super::Pace::mark).
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) text_mark: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -50,6 +50,9 @@ pub struct StoredTurn {
     /// When it was first stranded, unless an operator has retried it since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stranded_at: Option<Time>,
+    /// How often it has been stranded since then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) strandings: u32,
     /// Whether this attempt is a probe: the turn is filed as dead, and stays so unless it succeeds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_probe: bool,

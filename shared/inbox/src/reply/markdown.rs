@@ -3,6 +3,8 @@
 //! WhatsApp has bold, italics, strikethrough, code, lists and quotations. A heading becomes bold, a
 //! link is followed by its address, and a table becomes aligned columns in a fenced block.
 
+use std::ops::Range;
+
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::markup::FENCE;
@@ -11,12 +13,43 @@ use super::markup::FENCE;
 /// short text cannot become a huge one.
 const MAX_DEPTH: usize = 6;
 const MAX_COLUMN_CHARS: usize = 24;
+/// No text has this, and the parser takes it for a letter.
+const PAD: &str = "\u{fdd0}";
 
 pub(super) fn to_whatsapp(markdown: &str) -> String {
     let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
-    let mut writer = Writer::default();
-    Parser::new_ext(markdown, options).for_each(|event| writer.take(event));
-    writer.out
+    let (markdown, mut writer) = (&padded(markdown), Writer::default());
+    for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
+        let marks = match event {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => 1,
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
+            _ => 0,
+        };
+        if marks > 0 && is_accident(markdown, &range) {
+            writer.text(&markdown[range.start..range.start + marks]);
+        } else {
+            writer.take(event);
+        }
+    }
+    writer.out.replace(PAD, "")
+}
+
+/// Markdown takes no `**` for bold that has Chinese or Japanese punctuation on one side and a word on
+/// the other, as in `**注意：**请`. Models write it all the same, so such punctuation is padded.
+fn padded(markdown: &str) -> String {
+    let is_wide = |c: char| !c.is_ascii() && !c.is_alphanumeric() && !c.is_whitespace();
+    let pad = |is: bool| if is { PAD } else { "" };
+    let padded =
+        |piece: &str| [pad(piece.starts_with(is_wide)), piece, pad(piece.ends_with(is_wide))].concat();
+    markdown.split("**").map(padded).collect::<Vec<_>>().join("**")
+}
+
+/// Whether what reads as emphasis is part of a sum, a dial code or an address, such as `2*3 + 4*5`.
+fn is_accident(markdown: &str, span: &Range<usize>) -> bool {
+    let (before, after) = markdown.as_bytes().split_at(span.start);
+    let is_inside = |byte: &u8| byte.is_ascii_alphanumeric();
+    before.last().is_some_and(|byte| is_inside(byte) || (*byte == b'/' && after[0] == b'_'))
+        || after.get(span.len()).is_some_and(is_inside)
 }
 
 #[derive(Default)]
@@ -239,6 +272,10 @@ fn each_kind_of_markdown_has_its_markup() {
         ("plain, 2 * 3 and snake_case_name", "plain, 2 * 3 and snake_case_name"),
         ("**bold**, __bold__, *italic* and ~~gone~~", "*bold*, *bold*, _italic_ and ~gone~"),
         ("***both*** and **a *b* c**", "_*both*_ and *a _b_ c*"),
+        ("2*15 + 3*10, 2**3 + 4**5", "2*15 + 3*10, 2**3 + 4**5"),
+        ("*456*1# or https://a.example/__init__.py", "*456*1# or https://a.example/__init__.py"),
+        ("**注意：**请带**护照**和**“票”**来", "*注意：*请带*护照*和*“票”*来"),
+        ("✅ **Booked** 🎉\n\n— **Total:** 5 €", "✅ *Booked* 🎉\n\n— *Total:* 5 €"),
         ("**two\nlines**", "*two*\n*lines*"),
         ("# A **big** title\ntext", "*A big title*\n\ntext"),
         ("one\n\n\n\ntwo  \nthree<br>four", "one\n\ntwo\nthree\nfour"),

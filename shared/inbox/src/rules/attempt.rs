@@ -156,7 +156,9 @@ fn replied(
         if turn.reply.is_empty() {
             return finish(state, chat, turn, Outcome::Silent, cx);
         }
-        turn.state_before = state.ahead.as_ref().and_then(|ahead| ahead.agent_state.clone());
+        // If this very write has been made before, and its answer lost, what is read is its own state.
+        let before = state.ahead.as_ref().and_then(|ahead| ahead.agent_state.clone());
+        turn.state_before = turn.state_before.take().or(before);
         sending::send(state, chat, job, turn, Duration::ZERO, cx)
     });
     if step.changes.chat.is_some() && step.changes.outcome() != Some(&Outcome::Folded) {
@@ -182,10 +184,6 @@ pub(super) fn finish(
         chat.backlog.iter_mut().for_each(|backlog| backlog.stage = Stage::Released);
         chat.unstrand(&turn.id);
     }
-    let text = turn.text_mark.take();
-    if is_message && turn.has_sent() {
-        chat.pace.count(cx.timing.reply_limit, text, cx.now);
-    }
     // What a person said while its messages waited out an outage does not answer its call for one.
     if turn.hands_off && turn.at == chat.latest {
         turn.at = turn.at.max(chat.answered_until);
@@ -193,7 +191,7 @@ pub(super) fn finish(
     }
     // A reply that is sent again has had its handoff.
     let paused = (turn.generation == 0).then(|| quiet::hand_off(&mut chat, &turn, cx)).flatten();
-    (turn.holder, turn.state_before, turn.is_draft, turn.evidence) = Default::default();
+    (turn.holder, turn.state_before, turn.is_draft, turn.evidence, turn.text_mark) = Default::default();
     let done = Standing::Done(outcome, cx.expiry());
     filing::file(state, chat.idle(), turn, done).noting(note).noting(paused).then(verdict)
 }

@@ -5,9 +5,9 @@
 //! six fresh receives.
 
 use super::{
-    Action, Changes, Context, Job, Note, State, Step, Verdict, burst, filing, orders, outage, ticket,
+    Action, Changes, Context, Job, Note, State, Step, Verdict, burst, filing, orders, outage, quiet, ticket,
 };
-use crate::model::{Burst, Chat, Evidence, Fate, Filed, Stage, Standing, StoredTurn};
+use crate::model::{Burst, Chat, Evidence, Fate, Filed, Service, Stage, Standing, StoredTurn};
 use crate::ticket::Issuer;
 
 /// The ids that a chat holds. A message past that is left to the monitor, like one whose ticket is lost.
@@ -27,6 +27,18 @@ pub(super) fn arrived(state: &State, job: &Job, cx: &Context) -> Option<Step> {
     let event = event.filter(|_| !state.is_settled())?;
     if chat.holds_back(&event.id, event.turn()) {
         return Some(Verdict::Delete.into());
+    }
+    // It could not be sent anyway, and must not overtake an earlier one. Its chat is probed at once.
+    if event.is_say()
+        && event.fate == Fate::Waiting
+        && backlog.service == Service::Whasp
+        && !backlog.turns.is_empty()
+    {
+        let (mut chat, turn) = (chat.clone(), filing::form(state, vec![event.id.clone()], cx));
+        let backlog = chat.backlog.as_mut()?;
+        backlog.add(&turn);
+        backlog.stage = backlog.stage.max(Stage::Probing);
+        return Some(filing::file(state, chat, turn, Standing::Queued).then(Verdict::Delete));
     }
     event.is_waiting_message().then(|| {
         let mut chat = chat.clone();
@@ -63,7 +75,9 @@ fn first_turn(state: &State, job: &Job, cx: &Context) -> Option<Step> {
         _ => {
             let mut chat = state.chat.clone();
             chat.unstrand(&state.id);
-            Some(Changes::of_chat(chat).then(Action::Restart))
+            let given_up = filed.filter(|it| it.standing == Standing::Dead && !chat.has_answered(it.turn.at));
+            let paused = given_up.and_then(|filed| quiet::hand_off(&mut chat, &filed.turn, cx));
+            Some(Changes::of_chat(chat).noting(paused).then(Action::Restart))
         }
     }
 }

@@ -61,10 +61,13 @@ pub(super) fn fail(
     let (changes, wait) = match failure.next {
         _ if turn.is_probe => {
             outage::probe_failed(&mut chat, &turn, failure, cx);
+            let paused =
+                (failure.next == Next::GiveUp).then(|| quiet::hand_off(&mut chat, &turn, cx)).flatten();
             let turn = StoredTurn { is_probe: false, used: MAX_ATTEMPTS, ..turn };
             (
                 filing::file(state, chat.idle(), turn, Standing::Dead)
-                    .noting(Note::ProbeFailed { turn: id, cause }),
+                    .noting(Note::ProbeFailed { turn: id, cause })
+                    .noting(paused),
                 None,
             )
         }

@@ -16,7 +16,7 @@ pub(super) fn form(state: &State, mut events: Vec<EventId>, cx: &Context) -> Sto
         StoredTurn::new(id, events, cx.now.max(state.chat.latest.next()).max(state.chat.answered_until));
     match state.chat.fold.clone().filter(|_| state.is_message_turn(&turn)) {
         Some(fold) => StoredTurn { carried: fold.events, folds: fold.times, ..turn },
-        None => turn,
+        None => StoredTurn { answers_until: state.is_say(&turn).then_some(turn.at), ..turn },
     }
 }
 

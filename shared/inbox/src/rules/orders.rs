@@ -100,7 +100,7 @@ pub(crate) fn replay(state: &State, rerun: bool, cx: &Context) -> Result<Changes
     if rerun {
         turn.drop_answer();
     }
-    turn.stranded_at = None;
+    (turn.stranded_at, turn.strandings) = (None, 0);
     Ok(queue(state, filed, turn, cx).noting(Note::Replayed(filed.turn.id.clone())))
 }
 

@@ -6,6 +6,8 @@ use crate::handler::Answer;
 use crate::model::{Backlog, Chat, Evidence, MAX_ATTEMPTS, Service, Stage, StoredTurn, Trouble};
 use crate::time::Time;
 
+const MAX_STRANDINGS: u32 = 3;
+
 /// Whether what becomes of this turn says anything about an outage.
 fn is_witness(state: &State, turn: &StoredTurn, cx: &Context) -> bool {
     !cx.timing.retry_for.is_zero() && state.speaks(turn) && state.group.is_conversation()
@@ -52,8 +54,9 @@ pub(super) fn failed(state: &State, turn: &StoredTurn, failure: &Failure, cx: &C
 
 /// Strands a turn whose sixth attempt has failed, unless it is poison.
 ///
-/// One that has come back before is no sign of an outage, or three poison turns would keep one
-/// another coming back. It is still stranded again if other turns show one.
+/// Three poison turns must not keep one another coming back, or their chats waiting. So one that has
+/// come back is a sign of an outage only a few times, and only if no message is behind it. If one is,
+/// that message's turn shows whether there is an outage, and then this one is stranded again too.
 pub(super) fn died(
     state: &State,
     chat: &mut Chat,
@@ -67,11 +70,13 @@ pub(super) fn died(
     if service == Service::Agent && !has_returned && trouble.has_only_failed_since(second) {
         trouble.declare_outage();
     }
-    let sign = (!has_returned).then_some(&state.group);
+    let others_succeed = has_returned && trouble.health(service).worked_at > second;
+    let is_sign =
+        !has_returned || (!others_succeed && chat.burst.is_none() && turn.strandings < MAX_STRANDINGS);
+    let sign = is_sign.then_some(&state.group);
     let is_outage =
         service == Service::Agent && trouble.died(&turn.id, sign, cx.now, cx.now - cx.timing.retry_for);
     let is_unreached = service == Service::Whasp || turn.evidence == Evidence::Unreached;
-    let others_succeed = has_returned && trouble.health(service).worked_at > second;
     let note = (is_outage || (is_unreached && !others_succeed)).then(|| strand(chat, turn, cx.now, cx))??;
     trouble.stranded(cx.now);
     Some(note)
@@ -89,11 +94,14 @@ pub(super) fn strand(chat: &mut Chat, turn: &mut StoredTurn, died_at: Time, cx: 
     }
     let (since, earlier) = (*turn.stranded_at.get_or_insert(cx.now), chat.backlog.take());
     let earlier = earlier.filter(|backlog| !backlog.turns.is_empty());
+    let earliest =
+        earlier.as_ref().map(|backlog| backlog.since).filter(|at| cx.now < *at + cx.timing.retry_for);
+    turn.strandings += 1;
     let backlog = chat.backlog.insert(Backlog {
         stage: Stage::Waiting,
         service: turn.needs(),
         failed_at: earlier.as_ref().map_or(died_at, |backlog| backlog.failed_at.max(died_at)),
-        since: earlier.as_ref().map_or(since, |backlog| backlog.since.min(since)),
+        since: earliest.map_or(since, |earliest| earliest.min(since)),
         tried_at: cx.now,
         turns: earlier.map(|backlog| backlog.turns).unwrap_or_default(),
     });

@@ -35,8 +35,9 @@ pub(super) fn before_reply(
     if !is_bots(state, turn) {
         return None;
     }
-    let mut chat = chat.clone();
-    if chat.pause_at(cx.now).is_some() {
+    // A person who has had the chat since the turn began may have dealt with it.
+    let (mut chat, began_at) = (chat.clone(), turn.replayed_at.unwrap_or(turn.at));
+    if chat.pause_at(cx.now).is_some() || chat.pause.as_ref().is_some_and(|pause| pause.since > began_at) {
         return Some(held(state, chat, turn, None, cx));
     }
     // A turn that has begun has its events for good, so no other can be folded into it.

@@ -45,11 +45,16 @@ pub(super) fn sent(
     let (time_left, mut turn) = ((attempt::deadline(turn, cx) - SAVING).since(cx.now), turn.clone());
     let failure = match result {
         Ok(id) => {
+            let mut chat = state.chat.clone();
+            // With its first part, since the customer has that even if the turn goes on to die.
+            if state.is_message_turn(&turn) && !turn.has_sent() {
+                chat.pace.count(cx.timing.reply_limit, turn.text_mark.take(), cx.now);
+            }
             let part = &mut turn.reply[index];
             (part.delivery, part.id) = (Delivery::Sent(cx.now), id.as_deref().map(Line::id));
             (turn.is_draft, turn.state_before) = (false, None);
             let note = Note::PartSent(turn.id.clone(), index);
-            let mut step = send(state, state.chat.clone(), job, turn, Duration::ZERO, cx);
+            let mut step = send(state, chat, job, turn, Duration::ZERO, cx);
             step.changes.notes.insert(0, note);
             return step;
         }

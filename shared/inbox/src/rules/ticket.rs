@@ -39,10 +39,7 @@ pub(super) fn arrived(state: &State, job: &Job, cx: &Context) -> Step {
         }
         _ if event.is_message() && cx.timing.burst_window.is_zero() => burst::looked(state, job, None, cx),
         _ if event.is_message() => burst::look(state, cx),
-        _ if event.is_say() => {
-            let turn = filing::form(state, vec![event.id.clone()], cx);
-            prepare(StoredTurn { answers_until: Some(turn.at), ..turn })
-        }
+        _ if event.is_say() => prepare(filing::form(state, vec![event.id.clone()], cx)),
         _ if event.is_report() && !event.noted => Action::ReadReport.into(),
         // An unreadable event has no type, and gets a turn so that it can die.
         _ if job.wanted || event.kind.is_empty() => prepare(filing::form(state, vec![event.id.clone()], cx)),

@@ -75,6 +75,8 @@ struct TurnSeen {
     /// Whether a send of this attempt has worked.
     has_begun: bool,
     hands_off: bool,
+    /// Whether the last answer to it was a draft.
+    was_drafted: bool,
     /// The events that have been folded into it, and in how many folds.
     carried: Vec<EventId>,
     folds: u32,
@@ -180,7 +182,8 @@ impl Oracle {
         self.events[id].delivery.kind == RECEIVED
     }
 
-    pub fn meant(&mut self, wording: String, meant: Meant) {
+    pub fn meant(&mut self, turn: &EventId, wording: String, meant: Meant) {
+        self.turns.entry(turn.clone()).or_default().was_drafted = meant.is_draft;
         self.trace(format_args!("answered {wording} {meant:?}"));
         self.answers.insert(wording, meant);
     }
@@ -201,6 +204,10 @@ impl Oracle {
     pub fn count(&mut self, what: &'static str) {
         self.trace(format_args!("{what}"));
         *self.counts.entry(what).or_default() += 1;
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.tick
     }
 
     pub fn next_number(&mut self) -> u64 {

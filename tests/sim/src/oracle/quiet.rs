@@ -88,6 +88,8 @@ impl Oracle {
             Outcome::Folded => {
                 seen.folded.push(id.clone());
                 promise!(self, self.turns[id].folds < 3, "P14: {id} is the fourth fold running");
+                let was_draft = self.turns[id].was_drafted || self.has_stalled(&chat);
+                promise!(self, was_draft, "P14: the answer to {id} was no draft, and was dropped");
                 self.count(if dropped.is_some() { "folds of a stored draft" } else { "folds" });
                 dropped.inspect(|wording| self.drop_state(id, wording));
             }

@@ -43,8 +43,8 @@ impl Oracle {
     }
 
     /// The retention is about to pass with no turn.
-    pub fn states_expire(&mut self) {
-        self.chats.values_mut().for_each(|chat| chat.states.clear());
+    pub fn days_pass(&mut self) {
+        self.chats.values_mut().for_each(|chat| (chat.states, chat.answered) = Default::default());
     }
 
     pub(super) fn check_state(&mut self, turn: &Turn) {

@@ -1,31 +1,9 @@
 //! Counting, asking, sending and failing.
 
 use super::*;
-use crate::failure::Failure;
-use crate::handler::Answer;
-use crate::model::{Burst, Outcome};
+use crate::model::Outcome;
 use crate::ports::Unsent;
-use crate::reply::Reply;
 use crate::transcript::Transcript;
-
-const SENDING: Delivery = Delivery::Sending { again: false };
-const SENT: Delivery = Delivery::Sent(Time(1));
-
-fn prepared(turn: StoredTurn) -> Input {
-    Input::Prepared { turn, transcript: None, agent_state: None }
-}
-
-fn ours(turn: StoredTurn) -> Given {
-    given().running(turn, US, 100.0)
-}
-
-fn says(texts: &[&str]) -> Input {
-    Input::Answered(Ok(Answer::Reply(Reply(texts.iter().map(|text| text.to_string()).collect()))))
-}
-
-fn fails(failure: Failure) -> Input {
-    Input::Answered(Err(failure))
-}
 
 #[test]
 fn an_attempt_is_counted_and_leased_before_anything_is_done() {

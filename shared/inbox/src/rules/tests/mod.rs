@@ -3,8 +3,12 @@
 //! A step is compared as one line: the action, and then each thing that it writes and notes.
 
 mod attempts;
+mod backlogs;
 mod bursts;
+mod drafts;
 mod orders;
+mod outages;
+mod pauses;
 mod reports;
 mod tickets;
 
@@ -12,13 +16,19 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Action, Changes, Context, Input, Invocation, Job, Note, State, Step, TurnChange, decide};
+use super::{
+    Action, Ahead, Changes, Context, Input, Invocation, Job, Need, Note, State, Step, TurnChange, decide,
+};
 use crate::event::{Event, MESSAGE_RECEIVED};
+use crate::failure::Failure;
+use crate::handler::Answer;
 use crate::ids::{EventId, GroupId};
 use crate::model::{
-    Attempt, Chat, Delivery, Fate, Filed, Holder, Phase, Record, ReplyPart, Standing, StoredTurn,
+    AgentState, Attempt, Backlog, Burst, Chat, Delivery, Fate, Filed, Holder, Phase, Record, ReplyPart,
+    Service, Stage, Standing, StoredTurn,
 };
 use crate::ports::Version;
+use crate::reply::Reply;
 use crate::settings::{Settings, Source};
 use crate::ticket::Issuer;
 use crate::time::Time;
@@ -140,6 +150,27 @@ impl Given {
         it.and(|it| it.state.filed = Some(Filed { turn, standing }))
     }
 
+    fn ahead(self, has_message: bool, person_wrote_at: Option<f64>) -> Self {
+        let ahead = Ahead { has_message, person_wrote_at: person_wrote_at.map(at), agent_state: None };
+        self.and(|it| it.state.ahead = Some(ahead))
+    }
+
+    /// With a backlog of these turns, formed an hour ago and a second apart, and of these messages.
+    fn stranded(self, stage: Stage, turns: &[&str], held: &[&str]) -> Self {
+        let turns =
+            turns.iter().zip(0..).map(|(name, place)| (at(f64::from(place) - 3600.0), id(name))).collect();
+        let (service, failed_at, since, tried_at) = (Service::Agent, at(-50.0), at(-70.0), at(-50.0));
+        let events: Vec<_> = held.iter().map(|name| id(name)).collect();
+        self.chat(|chat| {
+            chat.backlog = Some(Backlog { turns, stage, service, failed_at, since, tried_at });
+            chat.burst = (!events.is_empty()).then_some(Burst { events, opened_at: at(-50.0) });
+        })
+    }
+
+    fn paused(self) -> Self {
+        self.chat(|chat| chat.pause(crate::model::PauseCause::Operator, at(-1.0), at(9.0)))
+    }
+
     fn in_serve(self) -> Self {
         self.and(|it| it.job.invocation = None)
     }
@@ -163,11 +194,39 @@ impl Given {
             Action::Send { index, throttled, until } => {
                 format!("send {index} after {throttled:?} until {}", seconds(until))
             }
+            Action::Read(Need::Ahead { since, message, person, agent_state }) => {
+                let parts = [(message, " message"), (person, " person"), (agent_state, " state")];
+                let parts: String = parts.iter().filter_map(|(is, name)| is.then_some(*name)).collect();
+                format!("read{parts} since {}", seconds(since))
+            }
             other => format!("{other:?}"),
         };
         assert_eq!([action, describe(&changes)].join("; ").trim_end_matches("; "), expected);
         changes
     }
+}
+
+const SENDING: Delivery = Delivery::Sending { again: false };
+const SENT: Delivery = Delivery::Sent(Time(1));
+
+fn prepared(turn: StoredTurn) -> Input {
+    Input::Prepared { turn, transcript: None, agent_state: None }
+}
+
+fn ours(turn: StoredTurn) -> Given {
+    given().running(turn, US, 100.0)
+}
+
+fn says(texts: &[&str]) -> Input {
+    Input::Answered(Ok(Answer::Reply(Reply(texts.iter().map(|text| text.to_string()).collect()))))
+}
+
+fn fails(failure: Failure) -> Input {
+    Input::Answered(Err(failure))
+}
+
+fn answers(reply: Reply) -> Input {
+    Input::Answered(Ok(Answer::Reply(reply)))
 }
 
 fn describe_turn(turn: &StoredTurn) -> String {
@@ -208,8 +267,9 @@ fn describe(changes: &Changes) -> String {
         }
         TurnChange::Delete(id) => format!("{id} is removed"),
     });
+    let state = changes.agent_state.iter().map(|state| format!("state {}", state.value()));
     let notes = changes.notes.iter().map(|note: &Note| format!("log {}", word(note)));
-    chat.chain(events).chain(turn).chain(notes).collect::<Vec<_>>().join(", ")
+    chat.chain(events).chain(turn).chain(state).chain(notes).collect::<Vec<_>>().join(", ")
 }
 
 /// The turn that the changes file.

@@ -4,9 +4,7 @@ use bytes::Bytes;
 
 use super::super::orders::{self, LeftAlone};
 use super::*;
-use crate::model::{Burst, Erasure, Outcome, Swept};
-
-const SENT: Delivery = Delivery::Sent(Time(1));
+use crate::model::{Erasure, Outcome, Swept};
 
 fn done(turn: StoredTurn, outcome: Outcome) -> Given {
     given().filed(turn, Standing::Done(outcome, at(9.0)))
