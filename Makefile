@@ -3,6 +3,9 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DEV := .tools/dev/bin
 SAM := .tools/sam/bin
+# npm and what it installs run on the Node that requirements-dev.txt pins.
+WITH_NODE := PATH="$(abspath $(DEV)):$$PATH"
+PAGE := .tools/page/node_modules/.bin
 export PATH := $(abspath $(SAM)):$(PATH)
 
 # No target here may reach an AWS account.
@@ -22,7 +25,7 @@ FIRST ?= 0
 NODE ?= node
 FUZZ_SECONDS ?= 30
 
-.PHONY: test lint tools released watch sim mutants rule-mutants soak fuzz bench install-check deploy-check dependency-check
+.PHONY: test test-browser lint lint-page tools released watch sim mutants rule-mutants soak fuzz bench install-check deploy-check dependency-check
 .NOTPARALLEL:
 
 test: tools released
@@ -32,7 +35,12 @@ test: tools released
 	$(MAKE) mutants
 	$(DEV)/pytest
 
-lint: tools dependency-check
+# The console, in the Chromium on PATH or the one that CHROMIUM names.
+test-browser: tools
+	cargo build --locked --workspace
+	$(DEV)/pytest -n0 tests/browser
+
+lint: tools dependency-check lint-page
 	cargo fmt --all --check
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
@@ -42,6 +50,16 @@ lint: tools dependency-check
 	$(DEV)/ruff format --check
 	$(DEV)/ruff check
 	$(DEV)/mypy
+
+lint-page: .tools/page/installed
+	$(WITH_NODE) $(PAGE)/biome ci --error-on-warnings
+	$(WITH_NODE) $(PAGE)/tsc --allowJs --checkJs --noEmit --strict --target es2023 --module es2022 \
+		cli/src/console/page/*.js
+
+.tools/page/installed: Makefile | .tools/dev/installed
+	$(WITH_NODE) npm install --silent --prefix .tools/page --no-package-lock --ignore-scripts --save-exact \
+		@biomejs/biome@2.6.12 typescript@7.1.2
+	touch $@
 
 tools: .tools/dev/installed .tools/sam/installed
 

@@ -676,6 +676,8 @@ Outputs:
     Value: !Ref DeadLetterQueue
   IngressFunction:
     Value: !Ref Ingress
+  IngressLogGroup:
+    Value: !Ref IngressLogs
   WorkerFunction:
     Value: !Ref Worker
   MonitorFunction:

@@ -21,4 +21,5 @@ jobs:
         with:
           python-version: "3.11"
       - run: rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt && rustup default 1.95.0
+      # It installs Chromium if the runner has none, and ends with the browser tests.
       - run: .ci/run

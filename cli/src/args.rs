@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::target::Common;
-use crate::{commands, serve};
+use crate::{commands, console, serve};
 
 /// Receive whasp's WhatsApp webhooks: none lost, none answered twice, each chat in order.
 #[derive(Parser)]
@@ -21,8 +21,10 @@ pub enum Command {
     Serve(Box<serve::Args>),
     /// Sign an event and deliver it, as whasp would
     Send(commands::send::Args),
-    /// Count the events, and say what is misconfigured
-    Status,
+    /// Read and answer chats, and try your bot, in a browser
+    Console(console::Args),
+    /// Count the events, and say what is wrong and how to fix it
+    Status(commands::status::Args),
     /// List events, newest first
     List(commands::list::Args),
     /// Show one event from arrival to reply
@@ -41,6 +43,10 @@ pub enum Command {
     Dismiss(commands::dismiss::Args),
     /// Remove a chat's text, replies and id, or those of single turns
     Erase(commands::erase::Args),
+    /// Put past turns to another agent, and compare its replies. Nothing is sent or stored
+    Rehearse(commands::rehearse::Args),
+    /// Copy the file, even while `serve` runs
+    Backup(commands::backup::Args),
     /// Manage the webhook at whasp
     Webhook(commands::webhook::Args),
     /// Print a completion script for a shell

@@ -75,6 +75,11 @@ impl Backend {
         }
     }
 
+    /// Whether a worker is there for what is stored. A stack always has one.
+    pub fn is_served(&self) -> bool {
+        if let Self::File(db) = self { db.is_served() } else { true }
+    }
+
     pub fn inbox(&self) -> Inbox {
         match self {
             Self::File(db) => Inbox {

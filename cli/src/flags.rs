@@ -15,6 +15,7 @@ pub trait Set {
 pub enum Secret {}
 pub enum Api {}
 pub enum Worker {}
+pub enum Rehearsal {}
 
 pub const SECRET: &str = "WHASP_WEBHOOK_SECRET";
 const PAUSE_ON_SENT: &str = "PAUSE_ON_SENT";
@@ -30,12 +31,20 @@ impl Set for Api {
     ];
 }
 
+const AGENT_TOKEN: [&str; 3] = ["AGENT_TOKEN", "TOKEN", "Sent to the agent as a bearer token"];
+const HANDLER_TIMEOUT: [&str; 3] =
+    ["HANDLER_TIMEOUT", "DURATION", "How long the handler may take [default: 60s]"];
+
+impl Set for Rehearsal {
+    const SETTINGS: &[[&str; 3]] = &[AGENT_TOKEN, HANDLER_TIMEOUT];
+}
+
 impl Set for Worker {
     const SETTINGS: &[[&str; 3]] = &[
         Api::SETTINGS[0],
         Api::SETTINGS[1],
         ["AGENT_URL", "URL", "Where each turn is POSTed"],
-        ["AGENT_TOKEN", "TOKEN", "Sent to the agent as a bearer token"],
+        AGENT_TOKEN,
         ["AGENT_EVENTS", "TYPES", "Types that the agent gets besides message.received, or *"],
         [
             "BURST_WINDOW",
@@ -44,7 +53,7 @@ impl Set for Worker {
         ],
         ["BURST_MAX_WAIT", "DURATION", "The longest wait for a chat to go quiet [default: 10s]"],
         ["RETRY_BASE", "DURATION", "The wait after a first failed attempt [default: 10s]"],
-        ["HANDLER_TIMEOUT", "DURATION", "How long the handler may take [default: 60s]"],
+        HANDLER_TIMEOUT,
         ["MAX_CONCURRENCY", "NUMBER", "How many turns run at once [default: 50]"],
         ["RETENTION", "DURATION", "How long a finished event is kept [default: 7d]"],
         [
@@ -85,10 +94,14 @@ impl<S> Flags<S> {
             .map(|(value, _)| value.clone())
     }
 
+    /// A setting of this set.
+    pub fn own(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|(value, _)| value.clone())
+    }
+
     /// Reads settings from these, and those that have no flag from the environment.
     pub fn read<T>(&self, read: impl FnOnce(&Source<'_>) -> T) -> T {
-        let given = |name: &str| self.0.get(name).map(|(value, _)| value.clone());
-        read(&Source(&|name| given(name).or_else(|| Source::ENVIRONMENT.get(name))))
+        read(&Source(&|name| self.own(name).or_else(|| Source::ENVIRONMENT.get(name))))
     }
 
     pub fn get(&self, name: &str) -> Option<String> {

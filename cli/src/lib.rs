@@ -19,12 +19,15 @@
 mod args;
 mod backend;
 mod commands;
+mod console;
 mod dotenv;
 mod file_secret;
 mod flags;
+mod health;
 mod output;
 mod serve;
 mod setup;
+mod small_http;
 mod target;
 
 use std::io;
@@ -82,7 +85,10 @@ fn dispatch<H: Handler>(
         match command {
             Command::Serve(args) => serve::run(*args, &common, handler).await,
             Command::Send(args) => commands::send::run(args, &common).await,
-            Command::Status => commands::status::run(&common).await,
+            Command::Console(args) => console::run(args, &common).await,
+            Command::Status(args) => commands::status::run(args, &common).await,
+            Command::Rehearse(args) => commands::rehearse::run(args, &common).await,
+            Command::Backup(args) => commands::backup::run(args, &common).await,
             Command::List(args) => commands::list::run(args, &common).await,
             Command::Show(args) => commands::show::run(args, &common).await,
             Command::Retry(args) => commands::retry::run(args, &common).await,

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use comfy_table::{Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use whasp_inbox_core::backend::{cut, printable};
@@ -58,6 +58,20 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     table.add_rows(rows.into_iter().map(|row| row.into_iter().enumerate().map(cell)));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.lines().try_for_each(|text| line(text.trim_end()))
+}
+
+/// Prints two texts of any length in two columns.
+pub fn side_by_side(header: [&str; 2], texts: [String; 2]) -> Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::UTF8_FULL)
+        .set_content_arrangement(ContentArrangement::DynamicFullWidth)
+        .set_width(100);
+    table
+        .set_header(header)
+        .add_row(texts.map(|text| text.lines().map(printable).collect::<Vec<_>>().join("\n")));
+    table.set_constraints([ColumnConstraint::Absolute(Width::Percentage(50)); 2]);
+    table.lines().try_for_each(line)
 }
 
 /// Prints a line for the person, not for the pipe.

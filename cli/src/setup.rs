@@ -1,9 +1,11 @@
-//! What `serve` leaves in the file about its own settings, for the other commands.
+//! What `serve` leaves in the file about its settings and what it has seen, for the other commands.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use whasp_inbox_core::Time;
+use whasp_inbox_core::backend::Clock;
 use whasp_inbox_sqlite::{Database, Note};
 
 /// How soon `serve` notices what other commands have left in the file.
@@ -36,5 +38,41 @@ impl Setup {
 
     pub async fn write(&self, db: &Database) -> Result<()> {
         Ok(db.set_note(Note::Serve, serde_json::to_string(self)?).await?)
+    }
+}
+
+/// So many 401s with no good delivery among them are not a stranger's.
+pub const REFUSALS_RUNNING: usize = 5;
+
+/// What `serve` has seen since it started that is in no event.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    /// The 401s since the last good delivery, counted up to [`REFUSALS_RUNNING`], and about when the last was.
+    pub refusals: usize,
+    pub refused_at: Time,
+    /// What came of last asking whasp for its deliveries.
+    pub lost_deliveries: usize,
+    pub whasp_error: Option<String>,
+}
+
+impl Observed {
+    pub fn read(db: &Database) -> Result<Self> {
+        Ok(db.note(Note::Observed)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+    }
+
+    pub async fn write(&self, db: &Database) -> Result<()> {
+        Ok(db.set_note(Note::Observed, serde_json::to_string(self)?).await?)
+    }
+
+    /// Takes in the status of the answer to a delivery. A flood of 401s changes this once a minute.
+    pub fn answered(&mut self, status: u16, clock: &dyn Clock) {
+        match status {
+            204 => self.refusals = 0,
+            401 if self.refusals < REFUSALS_RUNNING || clock.now().since(self.refused_at).as_secs() >= 60 => {
+                (self.refusals, self.refused_at) = (REFUSALS_RUNNING.min(self.refusals + 1), clock.now());
+            }
+            _ => {}
+        }
     }
 }

@@ -84,7 +84,6 @@ class Mock:
             def do_POST(self):
                 raw = self.rfile.read(int(self.headers.get("content-length", 0)))
                 call = Call(self.command, self.path, self.headers, raw, time.monotonic())
-                mock.calls.append(call)
                 answer = mock.answer(call)
                 if answer is HANG_UP:
                     self.close_connection = True
@@ -127,6 +126,7 @@ class Mock:
         self.script = []
 
     def answer(self, call):
+        self.calls.append(call)
         step = self.script.pop(0) if self.script else None
         return (step(call) if callable(step) else step) or self.usual(call)
 
@@ -158,10 +158,19 @@ class Whasp(Mock):
         super().reset()
         self.keys = {}
         self.got = defaultdict(list)
+        self.api_key = API_KEY
         self.deliveries = []
+        # The answer to a request for those, in place of the usual one.
+        self.listing = None
+
+    def answer(self, call):
+        """`status` and the monitor list deliveries at any moment, so that is in no `calls` or `script`."""
+        if (call.method, call.path) == ("GET", "/v1/webhook/deliveries"):
+            return self.listing or self.usual(call)
+        return super().answer(call)
 
     def usual(self, call):
-        if call.headers["authorization"] != f"Bearer {API_KEY}":
+        if call.headers["authorization"] != f"Bearer {self.api_key}":
             return 401, {"error": "invalid key"}
         match call.method, call.path:
             case "POST", "/v1/messages":

@@ -1,6 +1,7 @@
 //! `erase`.
 
 use anyhow::{Context, Result};
+use indicatif::ProgressBar;
 use serde_json::json;
 use whasp_inbox_core::EventId;
 use whasp_inbox_core::backend::{Eraser, GroupId};
@@ -26,7 +27,7 @@ pub struct Args {
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
     let backend = Backend::open_to_change(common).await?;
-    let (inbox, timing) = (backend.inbox(), backend.timing()?);
+    let inbox = backend.inbox();
     super::spelling::check(&inbox, args.chat.as_deref()).await.context("nothing was erased")?;
     let ids: Vec<_> = args.ids.iter().map(EventId::new).collect();
     for id in &ids {
@@ -38,23 +39,8 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
         format!("Erase the messages and replies of {whose}, answered or not? This cannot be undone."),
     )?;
 
-    let (chat, progress) = (args.chat.as_deref().map(GroupId::of_chat), output::progress("events erased"));
-    let erase = async {
-        let eraser = Eraser { inbox: &inbox, timing, progress: &|events| progress.inc(events as u64) };
-        eraser.named(&ids).await?;
-        if let Some(chat) = &chat {
-            eraser.chat(chat).await?;
-        }
-        // Also when nothing was found, since an earlier run may have stopped just here.
-        progress.set_message("events erased; removing other copies");
-        if let Backend::File(db) = &backend {
-            Mailbox(db.clone()).discard_erased().await?;
-            db.scrub()?;
-        }
-        // A dead letter's group id is its chat.
-        anyhow::Ok(backend.clear_dead_letters().await?)
-    };
-    erase.await.context("the erasure is not complete; run it again")?;
+    let progress = output::progress("events erased");
+    erase(&backend, args.chat.as_deref(), &ids, &progress).await?;
     let events = progress.position();
     drop(progress);
     if events == 0 && args.chat.is_some() {
@@ -63,4 +49,30 @@ pub async fn run(args: Args, common: &Common) -> Result<()> {
         );
     }
     output::outcome(common.json, &json!({"events": events}), format!("Erased {}.", counted(events, "event")))
+}
+
+/// Erases a chat and the turns of these events, with every other copy of them.
+pub async fn erase(
+    backend: &Backend,
+    chat: Option<&str>,
+    ids: &[EventId],
+    progress: &ProgressBar,
+) -> Result<()> {
+    let erase = async {
+        let (inbox, timing) = (&backend.inbox(), backend.timing()?);
+        let eraser = Eraser { inbox, timing, progress: &|events| progress.inc(events as u64) };
+        eraser.named(ids).await?;
+        if let Some(chat) = chat {
+            eraser.chat(&GroupId::of_chat(chat)).await?;
+        }
+        // Also when nothing was found, since an earlier run may have stopped just here.
+        progress.set_message("events erased; removing other copies");
+        if let Backend::File(db) = backend {
+            Mailbox(db.clone()).discard_erased().await?;
+            db.scrub()?;
+        }
+        // A dead letter's group id is its chat.
+        anyhow::Ok(backend.clear_dead_letters().await?)
+    };
+    erase.await.context("the erasure is not complete; run it again")
 }

@@ -45,7 +45,7 @@ pub struct Args {
     all: bool,
 }
 
-fn parse_time(text: &str) -> Result<Time, &'static str> {
+pub fn parse_time(text: &str) -> Result<Time, &'static str> {
     (text.parse().or_else(|_| format!("{text}T00:00Z").parse()).ok())
         .or_else(|| Some(SystemClock.now() - parse_duration(text)?))
         .ok_or("write a duration such as 2h, a date such as 2027-01-31, or a time with its offset such as 2027-01-31T09:00Z")

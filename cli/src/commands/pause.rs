@@ -30,7 +30,7 @@ pub struct Args {
     length: Option<Duration>,
 }
 
-fn parse_length(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_length(text: &str) -> Result<Duration, &'static str> {
     let length = parse_duration(text).filter(|length| LENGTHS.contains(length));
     length.ok_or("write a duration with a unit, from 1s to 3650d, such as 30m")
 }
@@ -49,7 +49,7 @@ pub async fn run(Args { chat, length }: Args, common: &Common) -> Result<()> {
     let (backend, group) = (chat.open(common).await?, GroupId::of_chat(&chat.chat));
     let (inbox, timing) = (backend.inbox(), backend.timing()?);
     let until = Person { inbox: &inbox, timing }.pause(&group, length).await?.until;
-    if !super::spelling::exists(&inbox, &chat.chat).await? {
+    if super::spelling::find(&inbox, &chat.chat).await?.is_none() {
         output::note("Nothing has been said in that chat yet. It must be spelt exactly as whasp spells it.");
     }
     let text =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 use tracing::error;
@@ -11,7 +12,10 @@ use whasp_inbox_core::Handler;
 use whasp_inbox_core::backend::{CatchUp, Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker};
 use whasp_inbox_sqlite::{Database, Mailbox};
 
-use crate::setup::LOOK_AT_FILE;
+use crate::setup::{LOOK_AT_FILE, Observed};
+
+/// A `serve` that keeps restarting must not keep fetching whasp's whole list.
+const FIRST_ASK: Duration = Duration::from_secs(20);
 
 pub struct Background<H> {
     pub worker: Arc<Worker<H>>,
@@ -20,6 +24,7 @@ pub struct Background<H> {
     pub queue: Arc<LocalQueue>,
     pub db: Arc<Database>,
     pub whasp: Arc<Whasp>,
+    pub observed: Arc<Mutex<Observed>>,
     pub max_concurrency: usize,
 }
 
@@ -34,6 +39,7 @@ impl<H: Handler> Background<H> {
             () = self.dispatch(&slots) => {}
             () = self.follow_file() => {}
             () = self.monitor() => {}
+            () = self.ask_whasp() => {}
             () = catch_up.forever() => {}
         }
         let _ = slots.acquire_many(self.max_concurrency as u32).await;
@@ -52,8 +58,12 @@ impl<H: Handler> Background<H> {
     }
 
     async fn follow_file(&self) {
-        let mailbox = Mailbox(self.db.clone());
+        let (mailbox, mut written) = (Mailbox(self.db.clone()), Observed::read(&self.db).ok());
         loop {
+            let observed = self.observed.lock().clone();
+            if written.as_ref() != Some(&observed) && observed.write(&self.db).await.is_ok() {
+                written = Some(observed);
+            }
             // A mismatch brings in a new secret by itself. This is what retires the old one.
             self.ingress.keys.invalidate().await;
             if let Err(fault) = mailbox.collect(&*self.queue).await {
@@ -61,6 +71,21 @@ impl<H: Handler> Background<H> {
                 sleep(Duration::from_secs(5)).await;
             }
             sleep(LOOK_AT_FILE).await;
+        }
+    }
+
+    async fn ask_whasp(&self) {
+        sleep(FIRST_ASK).await;
+        loop {
+            let asked = self.whasp.failed_deliveries().await;
+            Monitor::report(&asked);
+            let heard = asked
+                .map_or_else(|failure| (0, Some(failure.class.into())), |lost| (lost.unwrap_or(0), None));
+            {
+                let mut observed = self.observed.lock();
+                (observed.lost_deliveries, observed.whasp_error) = heard;
+            }
+            sleep(MONITOR_INTERVAL).await;
         }
     }
 
@@ -74,7 +99,7 @@ impl<H: Handler> Background<H> {
                 error!(cause = %fault, "could not remove expired events");
             }
             sleep(MONITOR_INTERVAL).await;
-            self.monitor.run(self.whasp.failed_deliveries()).await.ok();
+            self.monitor.run(async { Ok(None) }).await.ok();
         }
     }
 }

@@ -11,10 +11,12 @@ use crate::target::{Common, DEFAULT_DB};
 
 pub fn print(stdout: &Stdout, setup: &Setup, common: &Common, secret_is_a_flag: bool) {
     let db = common.db();
-    let mut send = format!("{} send --text hello", program());
-    if db != Path::new(DEFAULT_DB) {
-        send += &format!(" --db {}", quoted(&db.to_string_lossy()));
-    }
+    let file = if db == Path::new(DEFAULT_DB) {
+        String::new()
+    } else {
+        format!(" --db {}", quoted(&db.to_string_lossy()))
+    };
+    let mut send = format!("{} send --text hello{file}", program());
     if secret_is_a_flag {
         send += " --secret SECRET";
     }
@@ -34,6 +36,10 @@ pub fn print(stdout: &Stdout, setup: &Setup, common: &Common, secret_is_a_flag: 
         "Send an event from another terminal, in this folder:".into(),
         String::new(),
         format!("    {send}"),
+        String::new(),
+        "Or try your bot, and read its chats, in a browser:".into(),
+        String::new(),
+        format!("    {} console{file}", program()),
         String::new(),
     ]);
     for line in lines {

@@ -4,6 +4,7 @@ mod background;
 mod connections;
 mod descriptors;
 mod greeting;
+mod metrics;
 mod printer;
 mod server;
 mod signals;
@@ -28,6 +29,7 @@ use whasp_inbox_core::{Handler, Settings};
 use whasp_inbox_sqlite::Database;
 
 use self::background::Background;
+use self::metrics::Metrics;
 use self::printer::Printer;
 use self::server::Server;
 use self::signals::Signals;
@@ -48,6 +50,9 @@ pub struct Args {
     /// Print replies here, and count them as sent. Nothing reaches a customer
     #[arg(long)]
     print_replies: bool,
+    /// Give Prometheus its figures at /metrics on this address, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<String>,
     #[command(flatten)]
     secret: Flags<Secret>,
     #[command(flatten)]
@@ -65,8 +70,14 @@ pub async fn run<H: Handler>(
         if common.json { LogFormat::Json { stack: "local".into() } } else { LogFormat::Text },
         stdout.clone(),
     );
-    init_log_with(format, move |line| log.log(line));
-    let ended = serve(args, common, handler, &stdout).await;
+    let metrics = args.metrics.as_ref().map(|_| Arc::new(Metrics::new()));
+    let measured = metrics.clone();
+    init_log_with(
+        format,
+        move |line| log.log(line),
+        move |name, value| measured.iter().for_each(|it| it.measure(name, value)),
+    );
+    let ended = serve(args, common, handler, &stdout, metrics).await;
     if !stdout.flush().await {
         // Standard error is often the same pipe, where the error's message would wait for ever.
         std::process::exit(ended.is_err().into());
@@ -79,6 +90,7 @@ async fn serve<H: Handler>(
     common: &Common,
     handler: impl FnOnce(&Settings) -> Result<H>,
     stdout: &Stdout,
+    metrics: Option<Arc<Metrics>>,
 ) -> Result<()> {
     let settings = args.flags.read(Settings::read)?;
     settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -93,6 +105,13 @@ async fn serve<H: Handler>(
     let listener = listener
         .with_context(|| format!("cannot listen on {}; give --listen a free HOST:PORT", args.listen))?;
     let address = listener.local_addr()?;
+    let metrics = match metrics.zip(args.metrics) {
+        Some((metrics, address)) => {
+            let refused = || format!("cannot listen on {address}; give --metrics a free HOST:PORT");
+            Some((metrics, listen(&address).await.with_context(refused)?))
+        }
+        None => None,
+    };
     if file_secret::from_whasp(&db, secret.as_deref())?.is_none() {
         ensure!(
             address.ip().is_loopback(),
@@ -135,14 +154,21 @@ async fn serve<H: Handler>(
     let worker = Arc::new(Worker::new(inbox.clone(), handler, sender, settings.timing));
     let ingress =
         Arc::new(Ingress { inbox: inbox.clone(), keys: keys(db.clone(), secret), checks_erasures: true });
-    let server = Server::new(ingress.clone(), db.clone());
+    let observed = Arc::default();
+    let server = Server::new(ingress.clone(), db.clone(), Arc::clone(&observed));
     let monitor = Monitor { inbox, timing: settings.timing };
-    let background = Background { worker, monitor, ingress, queue, db, whasp, max_concurrency: shares.turns };
+    let scraped = monitor.clone();
+    let background =
+        Background { worker, monitor, ingress, queue, db, whasp, observed, max_concurrency: shares.turns };
 
     let mut signals = Signals::listen()?;
     greeting::print(stdout, &setup, common, args.secret.flag(SECRET).is_some());
     // Turns get threads of their own, so that a handler which blocks cannot delay a 204.
     let threads = tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
+    if let Some((metrics, listener)) = metrics {
+        let runtime = threads.handle().clone();
+        threads.spawn_blocking(move || runtime.block_on(metrics.serve(listener, &scraped)));
+    }
     let (stop, stopping) = watch::channel(false);
     // whasp waits 30 s after a refusal, so deliveries are stored until the last turn has ended.
     let drained = server.run(listener, shares.connections, threads.spawn(background.run(stopping)));

@@ -1,6 +1,6 @@
 //! `--print-replies`: seeing a bot's answers with no whasp account.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use whasp_inbox_core::Failure;
 use whasp_inbox_core::backend::{ReplyPart, Sender, Unsent, printable};
 
@@ -15,8 +15,7 @@ pub struct Printer {
 impl Sender for Printer {
     async fn send(&self, chat: &str, part: &ReplyPart, key: &str) -> Result<Option<String>, Unsent> {
         let lines = if self.json {
-            let reply = part.fields().map_or_else(|| part.text.as_str().into(), Value::Object);
-            vec![json!({"reply": reply, "chat": chat, "key": key}).to_string()]
+            vec![json!({"reply": part.content(), "chat": chat, "key": key}).to_string()]
         } else {
             part.object
                 .as_ref()

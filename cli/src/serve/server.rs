@@ -19,6 +19,7 @@ use whasp_inbox_sqlite::Database;
 
 use super::connections::{Activity, Connections};
 use super::upload;
+use crate::setup::Observed;
 
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 /// From a request's head to its answer.
@@ -31,12 +32,17 @@ const HEALTH_AGE: Duration = Duration::from_millis(100);
 pub struct Server {
     ingress: Arc<Ingress>,
     db: Arc<Database>,
+    observed: Arc<parking_lot::Mutex<Observed>>,
     health: Mutex<Option<(Instant, Result<(), Fault>)>>,
 }
 
 impl Server {
-    pub fn new(ingress: Arc<Ingress>, db: Arc<Database>) -> Arc<Self> {
-        Arc::new(Self { ingress, db, health: Mutex::default() })
+    pub fn new(
+        ingress: Arc<Ingress>,
+        db: Arc<Database>,
+        observed: Arc<parking_lot::Mutex<Observed>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { ingress, db, observed, health: Mutex::default() })
     }
 
     /// Answers requests for as long as `until` runs, and then those that have begun.
@@ -125,7 +131,10 @@ impl Server {
             ingress.accept(&head.headers, bytes).await
         });
         let unfinished = || refuse(&Fault::unavailable("the delivery was not stored in time").into());
-        timeout_at(deadline, accepted).await.ok().and_then(Result::ok).unwrap_or_else(unfinished)
+        let response =
+            timeout_at(deadline, accepted).await.ok().and_then(Result::ok).unwrap_or_else(unfinished);
+        self.observed.lock().answered(response.status().as_u16(), &*self.ingress.inbox.clock);
+        response
     }
 
     async fn health(&self) -> Result<(), Fault> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use serde_json::Value;
+use whasp_inbox_core::Time;
 use whasp_inbox_core::backend::{Fault, Inbox, SystemClock};
 
 use crate::fault::failed;
@@ -22,6 +24,9 @@ pub struct Stack {
     /// Where whasp posts.
     pub webhook_url: String,
     parameters: BTreeMap<String, String>,
+    logs: aws_sdk_cloudwatchlogs::Client,
+    /// A stack from the first release does not name it.
+    ingress_logs: Result<String, Fault>,
 }
 
 impl Stack {
@@ -71,7 +76,37 @@ impl Stack {
             credentials: Secret::new(&config, output("CredentialsSecretArn")?),
             webhook_url: output("WebhookUrl")?,
             parameters: parameters.collect(),
+            logs: aws_sdk_cloudwatchlogs::Client::new(&config),
+            ingress_logs: output("IngressLogGroup"),
         })
+    }
+
+    /// When ingress answered 401, the first `max` times after this one. Only its log knows, since a
+    /// request that is not signed must cause no write.
+    pub async fn refusals(&self, since: Time, max: usize) -> Result<Vec<Time>, Fault> {
+        let request = self.logs.filter_log_events().log_group_name(self.ingress_logs.clone()?);
+        let request = request.filter_pattern("Unauthorized").start_time(since.0 / 1000).limit(100);
+        let (mut pages, mut times) = (request.into_paginator().send(), Vec::new());
+        while times.len() < max
+            && let Some(page) = pages.try_next().await.map_err(failed("logs:FilterLogEvents"))?
+        {
+            let lines =
+                page.events().iter().filter_map(|event| serde_json::from_str::<Value>(event.message()?).ok());
+            let refused = lines.filter(|line| line["Unauthorized"] == 1);
+            times.extend(
+                refused
+                    .filter_map(|line| line["timestamp"].as_str()?.parse::<Time>().ok())
+                    .filter(|at| *at > since),
+            );
+        }
+        Ok(times)
+    }
+
+    /// The stack's credentials and `WHASP_API_URL`, by their names as settings.
+    pub async fn api_settings(&self) -> Result<BTreeMap<String, String>, Fault> {
+        let mut settings = self.credentials.settings().await?;
+        settings.extend(self.parameter("WhaspApiUrl").map(|url| ("WHASP_API_URL".into(), url.into())));
+        Ok(settings)
     }
 
     /// A template parameter, unless it is blank.

@@ -3,7 +3,7 @@
 
 pub use crate::catch_up::{CatchUp, Stranded};
 pub use crate::chunks::{MAX_INLINE_BYTES, read_body};
-pub use crate::event::repair_surrogates;
+pub use crate::event::{MESSAGE_RECEIVED, MESSAGE_SENT, SAY, repair_surrogates};
 pub use crate::handler::Answer;
 pub use crate::ids::{GroupId, digest};
 pub use crate::inbox::Inbox;
@@ -11,10 +11,11 @@ pub use crate::ingress::{Ingress, MAX_BODY_BYTES, Refusal, Route, WEBHOOK_PATH, 
 pub use crate::local_queue::LocalQueue;
 pub use crate::log::{LogFormat, init_log, init_log_with};
 pub use crate::model::{
-    Attempt, Chat, Delivery, Fate, Filed, Outcome, Pause, PauseCause, Phase, Record, ReplyPart, Service,
-    Stage, Standing, Status, StoredTurn,
+    Attempt, Chat, Delivery, Fate, Filed, Line, Outcome, Pause, PauseCause, Phase, Record, ReplyPart,
+    Service, Stage, Standing, Status, StoredTurn,
 };
 pub use crate::monitor::{MONITOR_INTERVAL, Monitor};
+pub use crate::numbers::critical_numbers;
 pub use crate::operator::{
     CannotSay, Dismisser, Eraser, Observer, Person, Retriable, Retrier, Say, Stopped, Unanswered, Waiting,
     clear_dead_letters,
@@ -23,7 +24,9 @@ pub use crate::ports::{
     ChunkKey, Count, Document, Fault, Filter, Listed, Queue, Receiver, Row, Sender, Store, Unsent, Version,
     Write,
 };
-pub use crate::read::{Summary, summarize, whole_transcript};
+pub use crate::read::{
+    Conversation, Exchange, Summary, conversation, past_turn, summarize, whole_transcript,
+};
 pub use crate::reply::{MAX_PART_UNITS, split};
 pub use crate::resume::resume;
 pub use crate::rules::{LeftAlone, Verdict};

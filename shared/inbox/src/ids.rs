@@ -27,6 +27,9 @@ pub fn is_feed(chat: &str) -> bool {
     ["broadcast", "newsletter"].iter().any(|feed| server.eq_ignore_ascii_case(feed))
 }
 
+/// How the id of a chat ends in which someone tries the bot. Nothing is ever sent there.
+pub(crate) const TRIAL: &str = "@trial.invalid";
+
 /// An event's key: its signed `webhook-id`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EventId(String);
@@ -81,6 +84,11 @@ impl GroupId {
     /// Whether a customer writes here: it is a chat, and no feed.
     pub(crate) fn is_conversation(&self) -> bool {
         !self.0.starts_with("#event:") && !is_feed(&self.0)
+    }
+
+    /// Whether it is a chat in which someone tries the bot.
+    pub fn is_trial(&self) -> bool {
+        self.0.ends_with(TRIAL)
     }
 
     /// The group as text.

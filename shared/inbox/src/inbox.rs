@@ -96,7 +96,8 @@ impl Inbox {
             .unwrap_or_default())
     }
 
-    pub(crate) async fn chats(&self, groups: &[GroupId]) -> Result<BTreeMap<GroupId, Chat>, Fault> {
+    /// Those of the chats that are stored.
+    pub async fn chats(&self, groups: &[GroupId]) -> Result<BTreeMap<GroupId, Chat>, Fault> {
         let documents = self.documents(groups.iter().map(stored::chat_key).collect::<Vec<_>>()).await?;
         let read = |(key, document): (String, Document)| {
             let content = stored::content(&document);

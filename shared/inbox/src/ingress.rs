@@ -183,7 +183,12 @@ pub fn refuse(refusal: &Refusal) -> Response<String> {
             return answer(StatusCode::UNAUTHORIZED, &cause);
         }
         Refusal::Unavailable(id, _) => {
-            error!(event_id = id.as_ref().map(EventId::as_str), cause, "not acknowledged");
+            error!(
+                event_id = id.as_ref().map(EventId::as_str),
+                cause,
+                metric.Unavailable = 1,
+                "not acknowledged"
+            );
             return answer(StatusCode::SERVICE_UNAVAILABLE, "unavailable; the receiver's log has the cause");
         }
         Refusal::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,

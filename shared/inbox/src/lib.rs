@@ -32,6 +32,7 @@ mod local_queue;
 mod log;
 mod model;
 mod monitor;
+mod numbers;
 mod operator;
 mod ports;
 mod read;

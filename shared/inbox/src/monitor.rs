@@ -27,6 +27,7 @@ const STALE_AFTER: Duration = Duration::from_secs(15 * 60);
 const MAX_DOUBLINGS: u32 = 6;
 
 /// The work that no ticket sets off.
+#[derive(Clone)]
 pub struct Monitor {
     /// The back end.
     pub inbox: Inbox,
@@ -40,18 +41,19 @@ impl Monitor {
         &self,
         failed_deliveries: impl Future<Output = Result<Option<usize>, Failure>>,
     ) -> Result<(), Fault> {
-        let ask_whasp = async {
-            match failed_deliveries.await {
-                Ok(None) => {}
-                Ok(Some(0)) => info!(metric.FailedDeliveries = 0, "whasp lists no lost delivery"),
-                Ok(Some(count)) => {
-                    error!(metric.FailedDeliveries = count, "whasp lists {count} lost deliveries")
-                }
-                Err(failure) => warn!(cause = failure.class, "could not read whasp's deliveries"),
-            }
-        };
+        let ask_whasp = async { Self::report(&failed_deliveries.await) };
         let (checked, ()) = futures_util::future::join(self.check(), ask_whasp).await;
         checked.inspect_err(|fault| error!(cause = %fault, "the sweep stopped early"))
+    }
+
+    /// Logs what whasp has said of lost deliveries.
+    pub fn report(failed_deliveries: &Result<Option<usize>, Failure>) {
+        match failed_deliveries {
+            Ok(None) => {}
+            Ok(Some(0)) => info!(metric.FailedDeliveries = 0, "whasp lists no lost delivery"),
+            Ok(Some(count)) => error!(metric.FailedDeliveries = count, "whasp lists {count} lost deliveries"),
+            Err(failure) => warn!(cause = failure.class, "could not read whasp's deliveries"),
+        }
     }
 
     /// Health goes first, so that a long sweep cannot hide a backlog.

@@ -47,7 +47,7 @@ pub enum OpenError {
 
 /// An open inbox file. It is the [`Store`](whasp_inbox_core::backend::Store).
 pub struct Database {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Reads run on the caller's thread: each is a short walk of an index, and in WAL mode none
     /// waits for a commit.
     reader: Mutex<Connection>,
@@ -225,7 +225,7 @@ fn private() -> OpenOptions {
     options
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
+pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let db = Connection::open_with_flags(
         path,
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,

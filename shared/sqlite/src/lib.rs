@@ -4,6 +4,7 @@
 //! serves the file and is rebuilt from the pending records at each start, so a delivery costs one
 //! commit. Other processes reach that queue through the [`Mailbox`].
 
+mod backup;
 mod database;
 mod documents;
 mod mailbox;

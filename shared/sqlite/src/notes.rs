@@ -14,6 +14,8 @@ pub enum Note {
     IssuedSecret,
     /// How `serve` was set up when it last started.
     Serve,
+    /// What the running `serve` has seen that is in no event.
+    Observed,
     /// Written only to see that the file can be written.
     WriteCheck,
 }
@@ -24,6 +26,7 @@ impl Note {
             Self::LocalSecret => "local_secret",
             Self::IssuedSecret => "issued_secret",
             Self::Serve => "serve",
+            Self::Observed => "observed",
             Self::WriteCheck => "write_check",
         }
     }

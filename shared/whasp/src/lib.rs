@@ -13,6 +13,8 @@ use whasp_inbox_http::reqwest::{self, Method, RequestBuilder};
 
 pub use webhook::{Issued, TestResult};
 
+/// The class of the failure of any call whose key whasp does not take.
+pub const KEY_REFUSED: &str = "whasp refused WHASP_API_KEY";
 /// The list of deliveries is the large one, and the monitor has 128 MB to read it in.
 const MAX_RESPONSE_BYTES: usize = 24 * 1024 * 1024;
 /// `POST /v1/webhook/test` itself waits up to 10 s for the receiver.
@@ -69,7 +71,7 @@ fn failure(answer: &Answer) -> Failure {
         _ if answer.too_large => "whasp's answer is over 24 MiB",
         // It may be a proxy's page, and proves nothing.
         200..300 => "whasp's answer is not the JSON expected; check WHASP_API_URL",
-        401 | 403 => "whasp refused WHASP_API_KEY",
+        401 | 403 => KEY_REFUSED,
         _ => "whasp error",
     })
 }

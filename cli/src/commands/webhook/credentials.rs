@@ -18,8 +18,7 @@ use crate::output;
 pub async fn client(flags: &Flags<Api>, stack: Option<&Stack>, registering: bool) -> Result<Whasp> {
     let mut stacks = BTreeMap::new();
     if let Some(stack) = stack {
-        stacks = stack.credentials.settings().await?;
-        stacks.extend(stack.parameter("WhaspApiUrl").map(|url| ("WHASP_API_URL".into(), url.into())));
+        stacks = stack.api_settings().await?;
     }
     if registering && Source::ENVIRONMENT.get("WHASP_API_KEY").is_some() {
         stacks.remove("WHASP_API_KEY");

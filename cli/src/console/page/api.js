@@ -98,6 +98,7 @@
 
 const RESTART = "Run `whasp-inbox console` again, and open the link that it prints.";
 export const STOPPED = `The console has stopped. ${RESTART}`;
+const EXPIRED = "This link has expired. Open the one that `whasp-inbox console` printed when it last started.";
 
 /** Whether the latest call was answered at all. It fires `change`. */
 export const connection = Object.assign(new EventTarget(), { isUp: true });
@@ -126,7 +127,17 @@ export async function call(name, body) {
   if (!response) throw new Error(STOPPED);
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new Error(answer?.error ?? `The console answered ${response.status}. ${RESTART}`);
+  if (answer?.error) throw new Error(punctuate(answer.error));
+  throw new Error(response.status === 403 ? EXPIRED : `The console answered ${response.status}. ${RESTART}`);
+}
+
+/**
+ * The server words things as the commands do, with no capital and no full stop.
+ * @param {string} text
+ */
+export function punctuate(text) {
+  const capitalized = text.replace(/^(?!whasp)[a-z]/, (letter) => letter.toUpperCase());
+  return /[.!?]$/.test(text) ? capitalized : `${capitalized}.`;
 }
 
 /**

@@ -1,6 +1,6 @@
 // What `whasp-inbox status` says, with the charts below it.
 
-import { call } from "./api.js";
+import { call, punctuate } from "./api.js";
 import { chartsView } from "./charts.js";
 import { h, render } from "./dom.js";
 import { Feed } from "./feed.js";
@@ -24,7 +24,7 @@ function verdict({ ok, problems }) {
     h(
       "ul",
       {},
-      problems.map((problem) => h("li", {}, prose(problem))),
+      problems.map((problem) => h("li", {}, prose(punctuate(problem)))),
     ),
     !ok && h("a", { href: link("chats") }, "Go to the chats"),
   );

@@ -86,15 +86,19 @@ fn json(line: &mut String, now: Time, level: Level, fields: &Fields, stack: &str
     line.write_char('}')
 }
 
-pub(super) struct Lines<W> {
+pub(super) struct Lines<W, M> {
     pub format: LogFormat,
     pub write: W,
+    pub measure: M,
 }
 
-impl<S: Subscriber, W: Fn(String) + 'static> Layer<S> for Lines<W> {
+impl<S: Subscriber, W: Fn(String) + 'static, M: Fn(&str, u64) + 'static> Layer<S> for Lines<W, M> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut fields = Fields::default();
         event.record(&mut fields);
+        let metrics =
+            fields.0.iter().filter_map(|(name, value)| name.strip_prefix(METRIC).zip(value.as_u64()));
+        metrics.for_each(|(name, value)| (self.measure)(name, value));
         if fields.0.iter().all(|(name, _)| *name != "event_id") {
             let _ = EVENT_ID.try_with(|id| fields.0.push(("event_id", id.as_str().into())));
         }

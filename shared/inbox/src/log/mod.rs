@@ -25,18 +25,25 @@ tokio::task_local! {
 /// Sends logs to standard output, and keeps the messages of panics out of them.
 pub fn init_log(format: LogFormat) {
     // A closed log must not stop deliveries.
-    init_log_with(format, |line| _ = std::io::stdout().write_all(line.as_bytes()));
+    init_log_with(format, |line| _ = std::io::stdout().write_all(line.as_bytes()), |_, _| {});
 }
 
-/// [`init_log`], with each line given to `write`.
-pub fn init_log_with(format: LogFormat, write: impl Fn(String) + Send + Sync + 'static) {
+/// [`init_log`], with each line given to `write`, and each metric's name and value to `measure`.
+pub fn init_log_with(
+    format: LogFormat,
+    write: impl Fn(String) + Send + Sync + 'static,
+    measure: impl Fn(&str, u64) + Send + Sync + 'static,
+) {
     // These log requests, URLs and payloads when something goes wrong.
     let silenced = ["aws_", "hyper", "lambda_", "reqwest", "rustls"].map(|target| (target, LevelFilter::OFF));
     let targets = Targets::new().with_default(Level::INFO).with_targets(silenced);
     // A program that has set up its own logging keeps it.
-    let _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(targets).with(Lines { format, write }),
-    );
+    let _ =
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(targets).with(Lines {
+            format,
+            write,
+            measure,
+        }));
     std::panic::set_hook(Box::new(|panic| {
         error!(at = panic.location().map(tracing::field::display), "panic")
     }));

@@ -166,6 +166,11 @@ impl Chat {
             || self.fold.is_some()
     }
 
+    /// Whether it may be a person that they wait for.
+    pub(crate) fn may_need_person(&self) -> bool {
+        self.handoff.is_some() || self.pause.is_some()
+    }
+
     /// Whether it has work or a dead turn, and so must not expire.
     pub(crate) fn is_open(&self) -> bool {
         self.phase != Phase::Idle || self.burst.is_some() || self.backlog.is_some() || self.dead > 0

@@ -23,12 +23,16 @@ pub(crate) fn excerpt(text: &str) -> String {
 /// What a customer wrote, or a person wrote to them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
+    /// Who wrote it.
     pub by: By,
+    /// Its start, if it is long.
     pub text: String,
+    /// When it was written.
     pub at: Time,
     /// whasp's id for the message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: Option<String>,
+    /// Its `media`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub media: Option<Value>,
     /// Whether it failed to reach the customer.
@@ -37,7 +41,7 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn of_event(event: Option<&Event>, by: By, arrival: Time) -> Self {
+    pub(crate) fn of_event(event: Option<&Event>, by: By, arrival: Time) -> Self {
         let message = event.and_then(Event::message);
         let media = message.and_then(|message| message.media.as_deref()).map(Self::media);
         Self {
@@ -63,6 +67,7 @@ impl Line {
         cut(id, MAX_ID_CHARS)
     }
 
+    /// The message in an event.
     pub fn of(record: &Record, by: By) -> Self {
         match &record.chunks {
             None => Self::of_event(Event::parse(&record.body).ok().as_ref(), by, record.received_at),

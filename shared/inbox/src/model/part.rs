@@ -54,6 +54,11 @@ impl ReplyPart {
         serde_json::from_str(self.object.as_ref()?).ok()
     }
 
+    /// That body, or else its text.
+    pub fn content(&self) -> Value {
+        self.fields().map_or_else(|| self.text.as_str().into(), Value::Object)
+    }
+
     /// Whether whasp may give this text for it. Of an object that may be any of its texts, or none.
     pub(crate) fn reads_as(&self, text: &str) -> bool {
         fn has(value: &Value, text: &str) -> bool {

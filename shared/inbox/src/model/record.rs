@@ -77,7 +77,7 @@ pub struct Record {
     /// What has become of it.
     pub fate: Fate,
     /// Of a `message.sent` or `message.failed`: whether the chat's turns show what it reports.
-    /// It is also set on what `say` stores, so that no delivery can pass for that.
+    /// It is also set on what a command stores, so that no delivery can pass for that.
     pub noted: bool,
     /// The monitor's tickets since it last changed.
     pub swept: Option<Swept>,
@@ -218,6 +218,11 @@ impl Record {
     /// Whether it is a person's message that we are to send.
     pub(crate) fn is_say(&self) -> bool {
         self.kind == SAY && self.noted
+    }
+
+    /// Whether whasp delivered it. A tombstone no longer tells.
+    pub fn is_delivery(&self) -> bool {
+        !self.noted || self.is_report()
     }
 
     /// Whether it is a customer's message that is in no filed turn.

@@ -235,7 +235,7 @@ impl StoredTurn {
     }
 
     /// Whether the customer has one, or may have.
-    pub(crate) fn may_have_sent(&self) -> bool {
+    pub fn may_have_sent(&self) -> bool {
         self.reply.iter().any(ReplyPart::may_have_arrived)
     }
 
@@ -258,7 +258,7 @@ impl StoredTurn {
     }
 
     /// Why a part of its reply failed to arrive, if one did.
-    pub(crate) fn undelivered(&self) -> Option<Outcome> {
+    pub fn undelivered(&self) -> Option<Outcome> {
         self.reply.iter().find_map(|part| match &part.delivery {
             Delivery::Failed(error) => Some(Outcome::Undelivered(error.clone())),
             _ => None,

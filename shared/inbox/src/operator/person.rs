@@ -1,4 +1,4 @@
-//! What a person can do in a chat: take it over, write to the customer, and hand it back.
+//! What a person can do in a chat: take it over, write to the customer, hand it back, and try the bot.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::chunks;
 use crate::commit::change_chat;
-use crate::event::{Event, SAY};
+use crate::event::{Event, MESSAGE_RECEIVED, SAY};
 use crate::failure::Failure;
-use crate::ids::{EventId, GroupId, digest, is_feed};
+use crate::ids::{EventId, GroupId, TRIAL, digest, is_feed, mark};
 use crate::inbox::Inbox;
 use crate::model::{Fate, Pause, Phase, Record};
 use crate::ports::{Fault, Version};
@@ -43,6 +43,9 @@ pub enum CannotSay {
     /// Nobody is there to get it.
     #[error("that is no customer's chat: it is blank, or a feed")]
     NoChat,
+    /// A real customer would get the reply.
+    #[error("that is no trial chat")]
+    NoTrial,
     /// It is more than a reply can be.
     #[error("the text is too long: {}", .0.detail)]
     TooLong(Failure),
@@ -78,14 +81,36 @@ impl Person<'_> {
         if chat.trim().is_empty() || is_feed(chat) {
             return Err(CannotSay::NoChat);
         }
+        self.add(SAY, "say", chat, text, key).await
+    }
+
+    /// Writes as a customer in a trial chat, which is a new one unless it is named. Returns that chat.
+    ///
+    /// The record is in a format that the first release does not touch, since that would send the reply.
+    pub async fn try_bot(&self, chat: Option<&str>, text: &str, key: &str) -> Result<String, CannotSay> {
+        let chat = chat.map_or_else(|| format!("{}{TRIAL}", mark(key)), Into::into);
+        if !GroupId::of_chat(&chat).is_trial() {
+            return Err(CannotSay::NoTrial);
+        }
+        self.add(MESSAGE_RECEIVED, "try", &chat, text, Some(key)).await.map(|_| chat)
+    }
+
+    async fn add(
+        &self,
+        kind: &str,
+        prefix: &str,
+        chat: &str,
+        text: &str,
+        key: Option<&str>,
+    ) -> Result<Say, CannotSay> {
         if Reply::text(text).parts().map_err(CannotSay::TooLong)?.is_empty() {
             return Err(CannotSay::Blank);
         }
         let (inbox, now) = (self.inbox, self.inbox.now());
         let key = key.map_or_else(|| json!([now, Version::fresh()]), Into::into);
-        let id = EventId::new(format!("say_{}", &digest(json!([chat, key]).to_string())[..24]));
+        let id = EventId::new(format!("{prefix}_{}", &digest(json!([chat, key]).to_string())[..24]));
         let body =
-            json!({"id": id, "type": SAY, "data": {"message": {"chat": chat, "text": text}}}).to_string();
+            json!({"id": id, "type": kind, "data": {"message": {"chat": chat, "text": text}}}).to_string();
         let event = Event::parse(body.as_bytes()).ok();
         let mut record =
             Record { noted: true, ..Record::new(id.clone(), body.clone().into(), event.as_ref(), now) };

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::commit::commit;
@@ -15,7 +16,7 @@ use crate::ports::{Count, Fault, Filter};
 use crate::read::{self, Depth, Summary, summarize};
 use crate::rules::{Changes, State};
 use crate::settings::Timing;
-use crate::stored::{STRANDED, UNANSWERED};
+use crate::stored::{FOR_PERSON, STRANDED, UNANSWERED};
 use crate::time::Time;
 
 /// A count looks at no more flagged chats than this, and no more dead events.
@@ -59,6 +60,15 @@ impl Unanswered<'_> {
         Ok(self.count_and_stale().await?.0)
     }
 
+    /// About a hundred of those chats, each with whether it needs a person. Those that do are found first.
+    pub async fn some_chats(self) -> Result<Vec<(GroupId, bool)>, Fault> {
+        let checked = self.check_all(self.candidates(None, PAGE).await?.0, false).await?.into_iter();
+        Ok(checked
+            .filter(|(_, it)| !it.turns.is_empty())
+            .map(|(group, it)| (group, it.needs_person))
+            .collect())
+    }
+
     /// [`count`](Self::count), and the chats whose summary proved to be out of date.
     pub(crate) async fn count_and_stale(self) -> Result<(Waiting, Vec<GroupId>), Fault> {
         let (candidates, more) = self.candidates(None, MAX_COUNTED).await?;
@@ -75,9 +85,8 @@ impl Unanswered<'_> {
         let flagged = match &chat {
             Some(chat) => vec![chat.clone()],
             None => {
-                let flagged =
-                    tokio::try_join!(self.0.flagged(UNANSWERED, max), self.0.flagged(STRANDED, max))?;
-                flagged.0.into_iter().chain(flagged.1).take(max).collect()
+                let flagged = [FOR_PERSON, UNANSWERED, STRANDED].map(|flag| self.0.flagged(flag, max));
+                try_join_all(flagged).await?.into_iter().flatten().take(max).collect()
             }
         };
         let mut candidates: Candidates = flagged.into_iter().map(|group| (group, Vec::new())).collect();
@@ -115,7 +124,7 @@ impl Unanswered<'_> {
         turns.extend(self.left_folded(group, &chat).await?);
         let mut needs_person = false;
         for depth in if whole { &[Depth::Unanswered][..] } else { &[Depth::Recent, Depth::Unanswered] } {
-            let may_need_person = !needs_person && (chat.handoff.is_some() || chat.pause.is_some());
+            let may_need_person = !needs_person && chat.may_need_person();
             if chat.may_be_waiting() && (whole || turns.is_empty() || may_need_person) {
                 let transcript = read::transcript(self.0, group, &chat, *depth).await?;
                 for Filed { turn, standing } in transcript.unanswered(&chat) {

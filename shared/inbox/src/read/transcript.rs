@@ -49,7 +49,7 @@ struct Reader<'a> {
     waiting: BTreeMap<EventId, Record>,
 }
 
-fn talk(group: &GroupId) -> Filter {
+pub(super) fn talk(group: &GroupId) -> Filter {
     let kinds = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED, SAY].map(Into::into).into();
     Filter { chat: Some(group.clone()), kinds, newest_first: true, ..Filter::default() }
 }
@@ -185,6 +185,23 @@ impl<'a> Reader<'a> {
         self.current().await
     }
 
+    /// [`current`](Self::current), with the turn that the chat is busy with.
+    async fn with_held_turn(mut self, chat: &Chat) -> Result<Transcript, Fault> {
+        if let Some(turn) = chat.turn() {
+            let events = self.inbox.records(&turn.events().cloned().collect::<Vec<_>>()).await?;
+            let lines = Line::of_messages(&events);
+            self.waiting.retain(|id, _| !turn.has(id));
+            if !lines.is_empty() || (events.iter().any(Record::is_say) && !turn.reply.is_empty()) {
+                let standing = if turn.is_probe { Standing::Dead } else { Standing::Queued };
+                self.transcript.turns.retain(|filed| filed.turn.id != turn.id);
+                self.transcript
+                    .turns
+                    .push(Filed { turn: StoredTurn { lines: Some(lines), ..turn.clone() }, standing });
+            }
+        }
+        self.current().await
+    }
+
     /// The transcript with all that has arrived.
     async fn current(self) -> Result<Transcript, Fault> {
         let Self { inbox, mut transcript, reports, waiting, .. } = self;
@@ -280,20 +297,15 @@ pub(crate) async fn for_report(inbox: &Inbox, state: &State, report: &Report) ->
     reader.stored().await
 }
 
+/// The turns of these events, and those of them that wait for one.
+pub(super) async fn of_events(inbox: &Inbox, chat: &Chat, events: Vec<Record>) -> Result<Transcript, Fault> {
+    let mut reader = Reader::new(inbox, chat);
+    reader.add_events(events).await?;
+    reader.with_held_turn(chat).await
+}
+
 /// Everything that is stored of what was said in a chat, oldest first.
 pub async fn whole_transcript(inbox: &Inbox, group: &GroupId) -> Result<Vec<Said>, Fault> {
     let chat = inbox.chat(group).await?;
-    let mut reader = Reader::read(inbox, group, &chat, Depth::Whole).await?;
-    if let Some(turn) = chat.turn() {
-        let events = inbox.records(&turn.events().cloned().collect::<Vec<_>>()).await?;
-        reader.waiting.retain(|id, _| !turn.has(id));
-        let turns = &mut reader.transcript.turns;
-        let lines = Some(Line::of_messages(&events)).filter(|lines| !lines.is_empty());
-        turns.retain(|filed| filed.turn.id != turn.id || lines.is_none());
-        turns.extend(lines.map(|lines| Filed {
-            turn: StoredTurn { lines: Some(lines), ..turn.clone() },
-            standing: Standing::Queued,
-        }));
-    }
-    Ok(reader.current().await?.said())
+    Ok(Reader::read(inbox, group, &chat, Depth::Whole).await?.with_held_turn(&chat).await?.said())
 }

@@ -104,6 +104,16 @@ impl Reply {
         Self { state: Some(state), ..self }
     }
 
+    /// Whether it asks for a person.
+    pub fn is_handoff(&self) -> bool {
+        self.hands_off
+    }
+
+    /// The state that it stores, if it stores one.
+    pub fn new_state(&self) -> Option<&Value> {
+        self.state.as_ref()
+    }
+
     /// The messages to send, in order, unless something in the reply cannot be used.
     pub fn parts(&self) -> Result<Vec<ReplyPart>, Failure> {
         if self.state.as_ref().is_some_and(|state| state.to_string().len() > MAX_STATE_BYTES) {

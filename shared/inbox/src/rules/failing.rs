@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Changes, Context, Job, Note, State, Step, Verdict, attempt, filing, outage, quiet};
 use crate::failure::{Failure, Next};
-use crate::model::{Chat, Delivery, Evidence, MAX_ATTEMPTS, Phase, Standing, StoredTurn};
+use crate::model::{Chat, Delivery, Evidence, MAX_ATTEMPTS, Outcome, Phase, Standing, StoredTurn};
 use crate::text::cut;
 
 const MAX_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -17,6 +17,11 @@ pub(super) fn failed(
     failure: &Failure,
     cx: &Context,
 ) -> Step {
+    // Whoever tries the bot wants to see the error now, and nobody wants an alarm for it.
+    if state.group.is_trial() {
+        note_error(&mut turn, failure);
+        return attempt::finish(state, state.chat.clone(), turn, Outcome::Dismissed, cx);
+    }
     let evidence = if failure.is_unavailable { Evidence::Unreached } else { Evidence::Reached };
     turn.evidence = turn.evidence.max(evidence);
     let is_buried = attempt::is_own_ticket(state, &turn) && !turn.is_probe;
@@ -50,9 +55,7 @@ pub(super) fn fail(
     receipt: &str,
     cx: &Context,
 ) -> (Changes, Option<Duration>) {
-    if let Some(attempt) = turn.attempts.last_mut() {
-        attempt.error = Some(cut(&failure.to_string(), MAX_ERROR_CHARS));
-    }
+    note_error(&mut turn, failure);
     for part in turn.reply.iter_mut().filter(|part| matches!(part.delivery, Delivery::Sending { .. })) {
         part.delivery = Delivery::Unconfirmed;
     }
@@ -87,6 +90,12 @@ pub(super) fn fail(
         }
     };
     (Changes { trouble: trouble.filter(|it| Some(it) != state.trouble.as_ref()), ..changes }, wait)
+}
+
+fn note_error(turn: &mut StoredTurn, failure: &Failure) {
+    if let Some(attempt) = turn.attempts.last_mut() {
+        attempt.error = Some(cut(&failure.to_string(), MAX_ERROR_CHARS));
+    }
 }
 
 /// Up to a fifth longer, so that turns which failed together do not come back together.

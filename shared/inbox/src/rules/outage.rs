@@ -10,7 +10,10 @@ const MAX_STRANDINGS: u32 = 3;
 
 /// Whether what becomes of this turn says anything about an outage.
 fn is_witness(state: &State, turn: &StoredTurn, cx: &Context) -> bool {
-    !cx.timing.retry_for.is_zero() && state.speaks(turn) && state.group.is_conversation()
+    !cx.timing.retry_for.is_zero()
+        && state.speaks(turn)
+        && state.group.is_conversation()
+        && !state.group.is_trial()
 }
 
 /// The step that `decide` gives for the result of a call, with a success added to the record.

@@ -16,9 +16,12 @@ use crate::time::Time;
 pub const FORMAT: u32 = 2;
 /// The flag of a chat whose customer may be waiting.
 pub(crate) const UNANSWERED: &str = "unanswered";
+/// The same, if it may be a person that they wait for.
+pub(crate) const FOR_PERSON: &str = "person";
 /// The flag of a chat that has a backlog. A chat has one flag, and this comes first.
 pub(crate) const STRANDED: &str = "stranded";
 pub(crate) const TROUBLE_KEY: &str = "trouble";
+pub(crate) const NUMBERS_KEY: &str = "numbers";
 
 /// The part of an event that no store looks into.
 #[derive(Default, Serialize, Deserialize)]
@@ -143,12 +146,14 @@ pub(crate) fn erasure_key(group: &GroupId) -> String {
     format!("erasure#{}", digest(group.as_str()))
 }
 
-fn document(key: String, content: &impl Serialize, expires_at: Option<Time>) -> Document {
+pub(crate) fn document(key: String, content: &impl Serialize, expires_at: Option<Time>) -> Document {
     Document { key, version: Version::fresh(), expires_at, flag: None, detail: json(content) }
 }
 
 pub(crate) fn from_chat(group: &GroupId, chat: &Chat, expires_at: Time) -> Document {
-    let flag = chat.backlog.as_ref().map(|_| STRANDED).or(chat.may_be_waiting().then_some(UNANSWERED));
+    let waits = if chat.may_need_person() { FOR_PERSON } else { UNANSWERED };
+    let waits = (chat.may_be_waiting() && !group.is_trial()).then_some(waits);
+    let flag = chat.backlog.as_ref().map(|_| STRANDED).or(waits);
     let expires_at = chat.pause.as_ref().map_or(expires_at, |pause| pause.until.max(expires_at));
     Document {
         flag: flag.map(Into::into),

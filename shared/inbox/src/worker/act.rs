@@ -7,15 +7,13 @@ use tokio::time::{sleep, timeout};
 
 use super::Worker;
 use super::memory::Reservation;
-use crate::chunks::read_body;
-use crate::event::Event;
 use crate::failure::Failure;
 use crate::handler::{Answer, Handler, Turn};
-use crate::model::{AgentState, Pace, Record, Report, StoredTurn};
+use crate::model::{AgentState, Record, Report, StoredTurn};
 use crate::ports::{Fault, Unsent};
+use crate::read::Parsed;
 use crate::reply::{Reply, idempotency_key};
 use crate::rules::{Action, Input, State, Verdict};
-use crate::time::Time;
 use crate::{log, read};
 
 /// How soon a turn that found no room in memory looks again.
@@ -74,6 +72,9 @@ impl<H: Handler> Worker<H> {
                     false => self.ask(Turn { attempt, ..turn }, limit).await,
                 })
             }
+            Action::Send { index, throttled, .. } if state.group.is_trial() => {
+                Input::Sent { index, throttled, result: Ok(None) }
+            }
             Action::Send { index, throttled, until } => {
                 let limit = until.since(self.inbox.now());
                 let (request, turn) = request.as_ref().zip(state.chat.turn()).expect(PREPARED);
@@ -108,28 +109,13 @@ impl<H: Handler> Worker<H> {
         let Some(memory) = self.memory.reserve(json_bytes) else {
             return Ok(Acted::Ended(Verdict::Wait(MEMORY_POLL)));
         };
-        let mut events = Vec::new();
-        for record in own {
-            match self.read_event(record).await? {
-                Ok(event) => events.push(event),
-                Err(failure) => {
-                    return Ok(Input::Unreadable { event: record.id.clone(), turn, failure }.into());
-                }
-            }
-        }
-        let message_id = events[0].1.message().and_then(|message| message.id.clone());
-        events.sort_by_key(|(times, _)| *times);
-        let (written_at, _) = events[events.len() - 1].0;
-        turn.text_mark = Pace::mark(events.iter().map(|(_, event)| event.text()));
-        // One that has been erased since it was folded is left out.
-        let mut earlier = Vec::new();
-        for record in &carried {
-            earlier.extend(self.read_event(record).await?);
-        }
-        earlier.sort_by_key(|(times, _)| *times);
-        let mut asked =
-            Turn::new(turn.id.clone(), earlier.into_iter().chain(events).map(|(_, event)| event).collect());
-        (asked.replay, asked.dry_run) = (turn.was_dead, self.sender.is_dry_run());
+        let Parsed { turn: mut asked, written_at, message_id, text_mark } =
+            match read::parse(inbox, &turn.id, own, &carried).await? {
+                Ok(parsed) => parsed,
+                Err((event, failure)) => return Ok(Input::Unreadable { event, turn, failure }.into()),
+            };
+        turn.text_mark = text_mark;
+        (asked.replay, asked.dry_run) = (turn.was_dead, self.sender.is_dry_run() || state.group.is_trial());
 
         let has_chat = asks && state.group.is_conversation() && !state.is_say(&turn);
         let has_history = has_chat && asked.is_message();
@@ -144,18 +130,6 @@ impl<H: Handler> Worker<H> {
         let chat = asked.chat.clone().unwrap_or_default();
         *request = Some(Request { turn: Some(asked), chat, message_id, _memory: memory });
         Ok(Input::Prepared { turn, transcript, agent_state }.into())
-    }
-
-    /// An event, with when it was written and when it arrived.
-    async fn read_event(&self, record: &Record) -> Result<Result<((Time, Time), Event), Failure>, Fault> {
-        Ok(match read_body(&self.inbox, record).await?.map(|body| Event::parse(&body)) {
-            Some(Ok(event)) => {
-                Ok(((event.created_at.unwrap_or(record.received_at), record.received_at), event))
-            }
-            Some(Err(why)) if record.kind.is_empty() => Err(Failure::give_up(why).class("unreadable")),
-            Some(Err(why)) => Err(Failure::give_up(format!("in {}, {why}", record.id)).class("damaged")),
-            None => Err(Failure::give_up(format!("a chunk of {} is missing", record.id)).class("damaged")),
-        })
     }
 
     async fn ask(&self, turn: Turn, limit: Duration) -> Result<Answer, Failure> {

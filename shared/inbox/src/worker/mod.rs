@@ -18,10 +18,10 @@ use crate::ids::mark;
 use crate::inbox::{Inbox, STORE_BACKOFF, STORE_RETRY_TIME};
 use crate::model::{Holder, Phase};
 use crate::ports::{Fault, Sender, Version};
-use crate::rules::{Action, Context, Input, Invocation, Job, State, Step, Verdict, decide};
+use crate::rules::{Action, Context, Input, Invocation, Job, Note, State, Step, Verdict, decide};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
-use crate::{catch_up, read};
+use crate::{catch_up, numbers, read};
 
 /// Turns tickets into turns, and answers into sent replies.
 pub struct Worker<H> {
@@ -113,6 +113,9 @@ impl<H: Handler> Worker<H> {
             read::more(&self.inbox, &mut state, need).await?;
             run.state = Some(state);
             return Ok(None);
+        }
+        if let Some(event) = state.event().filter(|_| changes.notes.contains(&Note::Seen)) {
+            numbers::note(&self.inbox, event, self.timing.retention).await?;
         }
         let declares_outage = changes.trouble.as_ref().is_some_and(|trouble| !trouble.to_strand.is_empty());
         commit(&self.inbox, &mut state, changes, self.timing).await?;

@@ -117,6 +117,8 @@ impl Oracle {
             }
             None => {
                 let report = &self.events[&sent.message.id];
+                // It is taken in then, and ends only later if the handler wants it.
+                let noted = self.turns.get(&sent.message.id).map(|turn| turn.formed).or(report.ended);
                 let in_chat = self
                     .events
                     .values()
@@ -124,7 +126,7 @@ impl Oracle {
                 !report.damaged
                     && in_chat
                         .into_iter()
-                        .all(|it| it.delivery.created_at < sent.message.created_at && it.ended < report.ended)
+                        .all(|it| it.delivery.created_at < sent.message.created_at && it.ended < noted)
             }
         };
         is_recorded && !sent.fails && self.is_later(sent, turn)

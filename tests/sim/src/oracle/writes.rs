@@ -43,6 +43,9 @@ impl Oracle {
             seen.ended.or((new.status() != Status::Pending && !new.is_damaged()).then_some(self.tick));
         seen.erased = seen.erased.or(new.is_erased().then_some(self.tick));
         let Some(old) = old else { return };
+        if new.is_erased() {
+            self.unfold(id);
+        }
         promise!(self, !old.is_erased() || new.is_erased(), "erase: {id} came back");
         promise!(
             self,

@@ -202,6 +202,15 @@ fn someone_elses_message_pauses_only_if_that_is_set() {
 }
 
 #[test]
+fn a_trial_ends_with_its_first_failure() {
+    let trial = ours(turn("a", 1))
+        .and(|it| (it.state.group, it.state.trouble) = (GroupId::of_chat("1@trial.invalid"), None));
+    let changes =
+        trial.gives(fails(Failure::unavailable("down")), "Delete; idle, a done, a#1 is dismissed, log done");
+    assert_eq!(filed(&changes).turn.attempts[0].error.as_deref(), Some("handler error: down"));
+}
+
+#[test]
 fn an_operator_pauses_resumes_and_speaks() {
     let Given { state, cx, .. } = was_paused(-9.0, 99.0);
     assert_eq!(pause(&orders::pause(&state, secs(5), &cx)), Some((PauseCause::Operator, -9.0, 5.0)));
