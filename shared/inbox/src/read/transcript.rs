@@ -29,8 +29,8 @@ pub(crate) enum Depth {
     /// The turns that the chat names.
     Recent,
     /// Until there is a full history for a turn, given the times of its forming and its last message.
-    /// The messages that have been folded into it are no part of that.
-    History { formed_at: Time, written_at: Time, arrived_before: Time, carried: usize },
+    /// There must be `spare` entries more.
+    History { formed_at: Time, written_at: Time, arrived_before: Time, spare: usize },
     /// To the turns that are known to be answered.
     Unanswered,
     /// As far as a worker can afford.
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         // Each failure that has yet to be applied may take an entry away.
         let failures = reader.reports.values().filter(|report| report.kind == MESSAGE_FAILED).count();
         let wanted =
-            MAX_ENTRIES + failures + if let Depth::History { carried, .. } = depth { carried } else { 0 };
+            MAX_ENTRIES + failures + if let Depth::History { spare, .. } = depth { spare } else { 0 };
         let before = |formed_at, written_at| {
             move |read: &Transcript| !read.has_more || read.entries_before(formed_at, written_at) >= wanted
         };
@@ -269,8 +269,10 @@ pub(crate) async fn for_attempt(
 
     let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
-    let depth =
-        Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried: turn.carried.len() };
+    // Folded messages are no history. And the chat names the turns of its last entries, which for a
+    // replay may be a burst's old messages without what a person wrote between them.
+    let spare = turn.carried.len() + turn.replayed_at.map_or(0, |_| MAX_ENTRIES);
+    let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last, spare };
     let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
     let reports: Vec<_> = reader.reports.values().filter(|it| ids.contains(&it.id)).map(Report::of).collect();
     for report in &reports {

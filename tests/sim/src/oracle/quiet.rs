@@ -1,5 +1,6 @@
 //! P14: the bot starts no reply in a pause, sends no draft that it knows to be overtaken, and stops in a loop.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -58,7 +59,9 @@ impl Oracle {
         }
         let folded = std::mem::take(&mut self.chat(&self.chat_of(&turn.id)).folded);
         let turns = || folded.iter().map(|id| &self.turns[id]);
-        let carried = turns().flat_map(|turn| turn.carried.iter().chain(&turn.events)).cloned().collect();
+        // A replay of a folded turn can be folded again, with the same messages.
+        let carried: BTreeSet<_> = turns().flat_map(|turn| turn.carried.iter().chain(&turn.events)).collect();
+        let carried = carried.into_iter().cloned().collect();
         let folds = turns().map(|turn| turn.folds + 1).sum();
         let seen = self.turns.get_mut(&turn.id).expect("it has been seen");
         (seen.carried, seen.folds) = (carried, folds);
