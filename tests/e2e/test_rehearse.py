@@ -40,7 +40,7 @@ def test_each_turn_is_asked_as_it_was_and_nothing_is_sent_or_stored(inbox, agent
 
     understudy.script = [(200, {"reply": "re: sekrit a"}), (200, {"handoff": True, "state": None})]
     rows = rehearse(inbox, understudy)
-    assert understudy.turns == [turn | {"dry_run": True} for turn in agent.turns]
+    assert understudy.turns == [turn | {"dry_run": True, "newer": []} for turn in agent.turns]
     assert len(understudy.turns[2]["history"]) == 5
     assert [(row["id"], row["old"]["reply"]) for row in rows] == [
         (turn["id"], [f"re: {turn['text']}"]) for turn in agent.turns

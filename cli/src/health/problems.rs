@@ -149,6 +149,10 @@ impl Problems {
         let asked = tokio::time::timeout(WHASP_TIMEOUT, whasp.failed_deliveries()).await;
         let asked = asked.map_or(Err("no answer in time"), |asked| asked.map_err(|failure| failure.class));
         let heard = observed.whasp_error.as_deref().map_or(Ok(observed.lost_deliveries), Err);
+        // The key here may not be the one that `serve` has.
+        if heard == Err(KEY_REFUSED) {
+            self.add_refused_key();
+        }
         match asked.transpose().unwrap_or(heard) {
             Ok(0) => {}
             Ok(lost) => self.broken.push(format!(

@@ -20,6 +20,8 @@ pub(crate) const PAGE: usize = 100;
 pub(crate) const GROUPS_AT_ONCE: usize = 32;
 /// How long a store error is retried, unless there is a reason to go on.
 pub(crate) const STORE_RETRY_TIME: Duration = Duration::from_secs(5);
+/// A worker that is going through a chat's turns can keep getting in ahead of a distant operator.
+const BUSY_CHAT_TIME: Duration = Duration::from_secs(60);
 pub(crate) const STORE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
     .with_max_delay(Duration::from_secs(1))
@@ -141,13 +143,14 @@ impl Inbox {
         Ok(self.store.flagged(flag, limit).await?.iter().filter_map(|key| stored::group_of(key)).collect())
     }
 
-    /// Repeats `call` for up to `time` while the store is unavailable or others write first.
+    /// Repeats `call` for up to `time` while the store is unavailable, and longer while others write first.
     pub(crate) async fn retry<T, F>(&self, time: Duration, call: impl FnMut() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let deadline = self.now() + time;
-        let retrying = call.retry(STORE_BACKOFF).when(|fault| fault.is_transient() && self.now() < deadline);
+        let began = self.now();
+        let deadline = |fault: &Fault| began + if let Fault::Conflict = fault { BUSY_CHAT_TIME } else { time };
+        let retrying = call.retry(STORE_BACKOFF).when(|it| it.is_transient() && self.now() < deadline(it));
         retrying.adjust(|fault, pause| pause.map(|pause| fault.pause(pause))).await
     }
 
