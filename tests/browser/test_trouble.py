@@ -11,6 +11,7 @@ def test_health_says_what_status_says_and_charts_it(inbox, console, agent):
     page = console.page
     console.open("health")
     expect(page.get_by_text("Nothing to chart yet")).to_be_visible()
+    expect(page.get_by_role("region")).to_have_count(1)
     agent.script = [None, (200, {"reply": 5})]
     inbox.converse("sekrit fine", "sekrit dead")
     console.button("Check now").click()

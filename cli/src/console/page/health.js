@@ -58,7 +58,7 @@ function tiles(health, isStack) {
     "dl.tiles",
     {},
     tile("Need a person", health.waiting_for_person, "warn", "chats"),
-    tile("Unanswered", health.unanswered, "warn", "messages", health.unanswered_is_exact),
+    tile("Unanswered", health.unanswered, "warn", "chats", health.unanswered_is_exact),
     tile("Stranded", health.stranded, "bad", "chats in an outage"),
     tile("Dead", health.dead, "bad", letters ? `events, ${letters}` : "events"),
     tile("Pending", health.pending, "plain", oldest ? `events, the oldest ${span(oldest)}` : "events"),

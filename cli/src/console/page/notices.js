@@ -29,7 +29,9 @@ export function announce(text) {
 export function confirmErasing(title, ...text) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   // The dialog can open under the pointer, between the two clicks of a double click.
-  const onclick = (/** @type {MouseEvent} */ event) => event.detail > 1 && event.preventDefault();
+  const onclick = (/** @type {MouseEvent} */ event) => {
+    if (event.detail > 1) event.preventDefault();
+  };
   render(
     dialog,
     h(

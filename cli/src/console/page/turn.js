@@ -48,7 +48,7 @@ function verdict(turn, isTrial) {
   }
   if (turn.status === "dead") {
     if (turn.stranded) return ["Stranded", "bad", "It comes back by itself when the outage is over."];
-    if (!turn.messages.length && !turn.reply.length) return ["Damaged", "bad", "This event cannot be read."];
+    if (turn.error?.startsWith("damaged")) return ["Damaged", "bad", "This event cannot be read."];
     return ["Dead", "bad", "It failed, and will not be tried again by itself."];
   }
   if (turn.by === "person" && !turn.error && turn.outcome !== "dismissed") return ["Sent", "plain"];
