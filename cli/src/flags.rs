@@ -54,7 +54,11 @@ impl Set for Worker {
         ["BURST_MAX_WAIT", "DURATION", "The longest wait for a chat to go quiet [default: 10s]"],
         ["RETRY_BASE", "DURATION", "The wait after a first failed attempt [default: 10s]"],
         HANDLER_TIMEOUT,
-        ["MAX_CONCURRENCY", "NUMBER", "How many turns run at once [default: 50]"],
+        [
+            "MAX_CONCURRENCY",
+            "NUMBER",
+            "The most turns at once. Fewer run if the agent has no room [default: 5000]",
+        ],
         ["RETENTION", "DURATION", "How long a finished event is kept [default: 7d]"],
         [
             "RETRY_FOR",

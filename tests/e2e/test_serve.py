@@ -96,6 +96,8 @@ def test_a_log_that_nobody_reads_stops_neither_deliveries_nor_a_signal(unstarted
 
 def test_log_lines_that_are_dropped_are_counted(unstarted):
     serve, lines = unstarted, 20_000
+    # With a key, it would also log what whasp says of lost deliveries.
+    serve.settings["WHASP_API_KEY"] = ""
     command = [serve.program, "serve", "--json", "--listen", f"127.0.0.1:{serve.port}"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     serve.process = subprocess.Popen(command, cwd=serve.folder, env=serve.env | serve.settings, **pipes)

@@ -20,7 +20,7 @@ fn the_defaults_are_the_documented_ones_and_blank_means_unset() {
         timing.retention,
     ];
     assert_eq!(all.map(|duration| duration.as_secs()), [2, 10, 10, 60, 7 * 86_400]);
-    assert_eq!((max_concurrency, api_url), (50, None));
+    assert_eq!((max_concurrency, api_url), (5000, None));
     for (text, millis) in [("50ms", 50), ("1.5s", 1500), ("2 minutes", 120_000)] {
         assert_eq!(with("RETRY_BASE", text).unwrap().timing.retry_base, Duration::from_millis(millis));
     }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::error;
 use whasp_inbox_api::Whasp;
 use whasp_inbox_core::Handler;
-use whasp_inbox_core::backend::{CatchUp, Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker};
+use whasp_inbox_core::backend::{
+    Capacity, CatchUp, Ingress, LocalQueue, MONITOR_INTERVAL, Monitor, Worker, resume,
+};
 use whasp_inbox_sqlite::{Database, Mailbox};
 
 use crate::setup::{LOOK_AT_FILE, Observed};
@@ -25,35 +27,35 @@ pub struct Background<H> {
     pub db: Arc<Database>,
     pub whasp: Arc<Whasp>,
     pub observed: Arc<Mutex<Observed>>,
-    pub max_concurrency: usize,
+    pub capacity: Arc<Capacity>,
 }
 
 impl<H: Handler> Background<H> {
     /// Runs until it is told to stop, and then until the running turns have ended.
     pub async fn run(self, mut stopping: watch::Receiver<bool>) {
-        let slots = Arc::new(Semaphore::new(self.max_concurrency));
         let catch_up = CatchUp { inbox: &self.monitor.inbox, timing: self.monitor.timing };
         tokio::select! {
             biased;
             _ = stopping.changed() => {}
-            () = self.dispatch(&slots) => {}
+            () = self.dispatch() => {}
             () = self.follow_file() => {}
             () = self.monitor() => {}
             () = self.ask_whasp() => {}
             () = catch_up.forever() => {}
         }
-        let _ = slots.acquire_many(self.max_concurrency as u32).await;
+        self.capacity.drained().await;
     }
 
     /// Starts each ticket that is due as soon as there is a slot for it.
-    async fn dispatch(&self, slots: &Arc<Semaphore>) {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            let message = self.queue.next().await;
+    async fn dispatch(&self) {
+        while let Err(fault) = resume(&self.monitor.inbox, &self.queue).await {
+            error!(cause = %fault, "could not read the pending events, so no turn has started");
+            sleep(Duration::from_secs(5)).await;
+        }
+        loop {
+            let (message, slot) = self.capacity.next(&self.queue).await;
             let (worker, queue) = (self.worker.clone(), self.queue.clone());
-            tokio::spawn(async move {
-                queue.settle(&message, worker.work(&message).await).await;
-                drop(slot);
-            });
+            tokio::spawn(async move { queue.settle(&message, worker.work_in(&message, slot).await).await });
         }
     }
 

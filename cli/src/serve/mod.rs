@@ -21,8 +21,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use whasp_inbox_api::Whasp;
 use whasp_inbox_core::backend::{
-    Fault, Inbox, Ingress, Keys, LocalQueue, LogFormat, Monitor, Sender, Status, Store, SystemClock,
-    WEBHOOK_PATH, Worker, digest, init_log_with, resume,
+    Capacity, Fault, Inbox, Ingress, Keys, LocalQueue, LogFormat, Monitor, Sender, Status, Store,
+    SystemClock, WEBHOOK_PATH, Worker, digest, init_log_with,
 };
 use whasp_inbox_core::settings::Cached;
 use whasp_inbox_core::{Handler, Settings};
@@ -143,7 +143,6 @@ async fn serve<H: Handler>(
 
     let queue = Arc::new(LocalQueue::default());
     let inbox = Inbox { store: db.clone(), queue: queue.clone(), clock: Arc::new(SystemClock) };
-    resume(&inbox).await?;
 
     let whasp = Arc::new(Whasp::new(&settings)?);
     let sender: Arc<dyn Sender> = if args.print_replies {
@@ -157,9 +156,9 @@ async fn serve<H: Handler>(
     let observed = Arc::default();
     let server = Server::new(ingress.clone(), db.clone(), Arc::clone(&observed));
     let monitor = Monitor { inbox, timing: settings.timing };
+    let capacity = Capacity::new(shares.turns, settings.timing.handler_timeout);
     let scraped = monitor.clone();
-    let background =
-        Background { worker, monitor, ingress, queue, db, whasp, observed, max_concurrency: shares.turns };
+    let background = Background { worker, monitor, ingress, queue, db, whasp, observed, capacity };
 
     let mut signals = Signals::listen()?;
     greeting::print(stdout, &setup, common, args.secret.flag(SECRET).is_some());

@@ -6,20 +6,36 @@ use jiff::Timestamp;
 pub use reqwest;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, StatusCode};
+use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 use whasp_inbox_core::Failure;
 use whasp_inbox_core::backend::{cut, repair_surrogates};
+use whasp_inbox_core::settings::Source;
 
 /// A client that follows no redirect, since that would turn a POST into a GET or carry a
 /// customer's text to another host.
+///
+/// It trusts the machine's certificates. Reading those would be most of a function's cold start, so
+/// on Lambda it has Mozilla's compiled in, unless `SSL_CERT_FILE` or `SSL_CERT_DIR` names others.
 pub fn client() -> reqwest::Result<Client> {
     // It is the provider that the AWS clients use. One that is installed already will do too.
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but builds and starts far faster than aws-lc"
     )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder()
+    let provider = rustls::crypto::ring::default_provider();
+    let _ = provider.clone().install_default();
+    let (is_set, mut builder) = (|name| Source::ENVIRONMENT.get(name).is_some(), Client::builder());
+    if is_set("AWS_LAMBDA_RUNTIME_API") && !is_set("SSL_CERT_FILE") && !is_set("SSL_CERT_DIR") {
+        let roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+        let tls = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        builder = builder.tls_backend_preconfigured(tls);
+    }
+    builder
         .user_agent(concat!("whasp-inbox/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))

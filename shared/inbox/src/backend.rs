@@ -36,4 +36,4 @@ pub use crate::text::{cut, printable};
 pub use crate::ticket::{Issuer, Received, Ticket};
 pub use crate::time::{Clock, SystemClock};
 pub use crate::transcript::Said;
-pub use crate::worker::Worker;
+pub use crate::worker::{Capacity, Slot, Worker};

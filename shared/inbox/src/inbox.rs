@@ -149,7 +149,8 @@ impl Inbox {
         F: Future<Output = Result<T, Fault>>,
     {
         let began = self.now();
-        let deadline = |fault: &Fault| began + if let Fault::Conflict = fault { BUSY_CHAT_TIME } else { time };
+        let deadline =
+            |fault: &Fault| began + if let Fault::Conflict = fault { BUSY_CHAT_TIME } else { time };
         let retrying = call.retry(STORE_BACKOFF).when(|it| it.is_transient() && self.now() < deadline(it));
         retrying.adjust(|fault, pause| pause.map(|pause| fault.pause(pause))).await
     }

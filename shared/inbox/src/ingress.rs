@@ -9,11 +9,11 @@ use tracing::{error, info, warn};
 
 use crate::cached::Cached;
 use crate::chunks;
-use crate::event::Event;
-use crate::ids::EventId;
+use crate::event::{Event, MESSAGE_SENT};
+use crate::ids::{EventId, mark};
 use crate::inbox::Inbox;
 use crate::model::{Erasure, Fate, Record, Report};
-use crate::ports::Fault;
+use crate::ports::{Fault, Row, Version, Write};
 use crate::signature::{Claim, ID_HEADER, Keys, SIGNATURE_HEADER, Unsigned};
 use crate::ticket::Issuer;
 
@@ -102,12 +102,18 @@ impl Ingress {
         if self.checks_erasures && record.is_report() && self.is_erased(&record).await? {
             record = record.erased(record.received_at + Erasure::KEPT_FOR);
         }
+        if let Some(retention) = self.echo_retention(&record).await {
+            let done = Fate::Done { turn: None, expires_at: record.received_at + retention };
+            record = Record { noted: true, ..record.with(done) };
+        }
         let existing = chunks::insert(&self.inbox, &mut record, event.as_ref()).await?;
 
         // That the record exists does not mean that its ticket does: the first send may have failed.
         let stored = existing.as_ref().unwrap_or(&record);
         if stored.fate == Fate::Waiting {
             self.inbox.send_ticket(stored, Issuer::Ingress).await?;
+        } else if stored.is_report() && matches!(stored.fate, Fate::Done { turn: None, .. }) {
+            self.erase_if_late(stored).await?;
         }
 
         let kind = event.as_ref().map_or("unreadable", Event::known_kind);
@@ -117,6 +123,25 @@ impl Ingress {
             info!(event_id = id.as_str(), r#type = kind, metric.Repeated = 1, "already stored");
         }
         Ok(())
+    }
+
+    /// How long to keep an event, if it is an echo that its chat expects. Any doubt is left to the worker.
+    async fn echo_retention(&self, record: &Record) -> Option<Duration> {
+        let is_inline = record.body.len() <= chunks::MAX_INLINE_BYTES;
+        let id = (record.kind == MESSAGE_SENT && record.is_report() && is_inline)
+            .then(|| Report::of(record).line.id)??;
+        let echoes = self.inbox.chat(&record.group()).await.ok()?.echoes?;
+        echoes.ids.contains(&mark(&id)).then(|| Duration::from_secs(echoes.kept_for))
+    }
+
+    /// `erase` may have come between the look at the chat and the put, and no worker will see this echo.
+    async fn erase_if_late(&self, echo: &Record) -> Result<(), Fault> {
+        if !self.inbox.erasure(&echo.group()).await?.names(&Report::of(echo).line) {
+            return Ok(());
+        }
+        let tombstone =
+            Record { version: Version::fresh(), ..echo.erased(self.inbox.now() + Erasure::KEPT_FOR) };
+        self.inbox.store.commit(vec![Write::Event(echo.version, Row::from(&tombstone))]).await
     }
 
     /// By its text alone, a report may as well be about a reply that is still in the chat.

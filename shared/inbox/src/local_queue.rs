@@ -1,7 +1,6 @@
 //! A FIFO queue with groups, in memory.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,8 +27,17 @@ pub struct LocalQueue {
 struct State {
     /// No group here is empty.
     groups: HashMap<GroupId, VecDeque<Ticket>>,
-    /// The groups whose first ticket is not out, by when it is due.
-    due: BinaryHeap<Reverse<(Instant, GroupId)>>,
+    /// The groups whose first ticket is not out, by when it is due: those that have not failed, and
+    /// those that have.
+    due: [BTreeSet<(Instant, GroupId)>; 2],
+}
+
+impl State {
+    fn hand_out(&self, group: GroupId) -> Received {
+        let ticket = &self.groups[&group][0];
+        let message_id = message_id(ticket);
+        Received { body: ticket.encode(), group, receipt: message_id.clone(), message_id }
+    }
 }
 
 /// The clock never repeats, and the id of an event is safe to keep.
@@ -49,12 +57,34 @@ impl LocalQueue {
         }
     }
 
+    /// The ticket that came due last, of those that have not failed.
+    pub(crate) fn newest(&self) -> Option<Received> {
+        let mut state = self.state.lock();
+        let now = (Instant::now(), GroupId::from_stored(char::MAX.into()));
+        let entry = state.due[0].range(..now).next_back()?.clone();
+        state.due[0].remove(&entry);
+        Some(state.hand_out(entry.1))
+    }
+
+    /// Puts a ticket at the front of a group. That is only for a queue which has given out nothing yet.
+    pub(crate) fn put_first(&self, group: GroupId, ticket: Ticket, due: Instant) {
+        let mut state = self.state.lock();
+        if !state.groups.contains_key(&group) {
+            state.due[0].insert((due, group.clone()));
+        }
+        state.groups.entry(group).or_insert_with(|| VecDeque::with_capacity(1)).push_front(ticket);
+    }
+
     /// A ticket that waits holds its group, and its dead letter is the record itself.
     pub async fn settle(&self, message: &Received, verdict: Verdict) {
-        let _ = match verdict {
-            Verdict::Delete | Verdict::Bury => self.delete(message).await,
-            Verdict::Wait(wait) | Verdict::Retry(wait) => self.postpone(message, wait).await,
-        };
+        match verdict {
+            Verdict::Delete | Verdict::Bury => _ = self.delete(message).await,
+            Verdict::Wait(wait) => _ = self.postpone(message, wait).await,
+            Verdict::Retry(wait) => {
+                self.state.lock().due[1].insert((Instant::now() + wait, message.group.clone()));
+                self.changed.notify_one();
+            }
+        }
     }
 
     /// Whether it holds no ticket.
@@ -63,20 +93,21 @@ impl LocalQueue {
     }
 
     fn schedule(&self, state: &mut State, group: &GroupId, wait: Duration) {
-        state.due.push(Reverse((Instant::now() + wait, group.clone())));
+        state.due[0].insert((Instant::now() + wait, group.clone()));
         self.changed.notify_one();
     }
 
     /// A ticket that is due, or else when the next one will be.
     fn take(&self) -> Result<Received, Option<Instant>> {
         let mut state = self.state.lock();
-        let Reverse((_, group)) = match state.due.peek() {
-            Some(Reverse((at, _))) if *at <= Instant::now() => state.due.pop().ok_or(None)?,
-            next => return Err(next.map(|Reverse((at, _))| *at)),
+        let due =
+            state.due.iter_mut().filter(|due| !due.is_empty()).min_by_key(|due| due.first().map(|it| it.0));
+        let due = due.ok_or(None)?;
+        let (_, group) = match due.first() {
+            Some((at, _)) if *at > Instant::now() => return Err(Some(*at)),
+            _ => due.pop_first().ok_or(None)?,
         };
-        let ticket = &state.groups[&group][0];
-        let message_id = message_id(ticket);
-        Ok(Received { body: ticket.encode(), group, receipt: message_id.clone(), message_id })
+        Ok(state.hand_out(group))
     }
 }
 
@@ -96,13 +127,9 @@ impl Queue for LocalQueue {
     async fn wake(&self, receipt: &str) -> Result<(), Fault> {
         let mut state = self.state.lock();
         let State { groups, due } = &mut *state;
-        let mut woken = None;
-        due.retain(|Reverse((_, group))| {
-            let is_it = message_id(&groups[group][0]) == receipt;
-            woken = woken.take().or_else(|| is_it.then(|| group.clone()));
-            !is_it
-        });
-        woken.inspect(|group| self.schedule(&mut state, group, Duration::ZERO));
+        let is_it = |(_, group): &(Instant, GroupId)| message_id(&groups[group][0]) == receipt;
+        let woken = due.iter_mut().find_map(|due| due.extract_if(.., is_it).next());
+        woken.inspect(|(_, group)| self.schedule(&mut state, group, Duration::ZERO));
         Ok(())
     }
 }

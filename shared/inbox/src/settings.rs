@@ -182,7 +182,7 @@ pub struct Settings {
     pub agent_url: Option<String>,
     /// `AGENT_EVENTS`: the types that the agent gets besides `message.received`, or `*`.
     pub agent_events: Vec<String>,
-    /// `MAX_CONCURRENCY`: how many turns `serve` runs at once.
+    /// `MAX_CONCURRENCY`: the most turns that `serve` runs at once.
     pub max_concurrency: usize,
     /// See [`Timing`].
     pub timing: Timing,
@@ -203,7 +203,7 @@ impl Settings {
             api_url: source.url("WHASP_API_URL")?,
             agent_url: source.url("AGENT_URL")?,
             agent_events: events.split([',', ' ']).filter(|kind| !kind.is_empty()).map(Into::into).collect(),
-            max_concurrency: source.number("MAX_CONCURRENCY", 50, 1..=10_000)?,
+            max_concurrency: source.number("MAX_CONCURRENCY", 5000, 1..=10_000)?,
             timing: Timing {
                 burst_window,
                 burst_max_wait,

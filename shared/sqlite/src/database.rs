@@ -154,33 +154,6 @@ impl Database {
             .for_each(|id| tracing::error!(event_id = EventId::new(id).as_str(), cause = "damaged", "dead"));
         Ok(())
     }
-
-    /// Rewrites the file and empties its WAL, so that neither holds anything that was deleted.
-    /// Writers wait meanwhile.
-    ///
-    /// `secure_delete` is not enough: a page that has been rebalanced keeps old copies of its rows.
-    pub fn scrub(&self) -> Result<(), Fault> {
-        let db = connect(&self.path).map_err(fault)?;
-        db.busy_timeout(Duration::from_secs(30)).map_err(fault)?;
-        db.execute_batch("VACUUM").map_err(fault)?;
-        // Unlike a lock, another connection's checkpoint is not waited for.
-        for _ in 0..300 {
-            let started = std::time::Instant::now();
-            if !db
-                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
-                .map_err(fault)?
-            {
-                return Ok(());
-            }
-            if started.elapsed() > BUSY_TIMEOUT {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        Err(Fault::unavailable(
-            "another program is reading the file, so its WAL cannot be emptied; close it and run this again",
-        ))
-    }
 }
 
 fn is_served(path: &Path) -> bool {
@@ -233,7 +206,7 @@ pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(32);
     // `fullfsync` is what makes a sync reach the disk on macOS.
-    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;")?;
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;")?;
     Ok(db)
 }
 

@@ -10,6 +10,7 @@ mod documents;
 mod mailbox;
 mod notes;
 mod schema;
+mod scrub;
 mod space;
 mod store;
 mod writer;

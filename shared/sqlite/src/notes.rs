@@ -1,6 +1,6 @@
 //! The few values that `serve` and the other commands leave for each other in the file.
 
-use rusqlite::OptionalExtension;
+use rusqlite::{Connection, OptionalExtension};
 use whasp_inbox_core::backend::Fault;
 
 use crate::Database;
@@ -18,6 +18,8 @@ pub enum Note {
     Observed,
     /// Written only to see that the file can be written.
     WriteCheck,
+    /// There if every page that was freed has been zeroed, which 0.1.0 did not do.
+    ZeroesFreePages,
 }
 
 impl Note {
@@ -28,7 +30,12 @@ impl Note {
             Self::Serve => "serve",
             Self::Observed => "observed",
             Self::WriteCheck => "write_check",
+            Self::ZeroesFreePages => "zeroes_free_pages",
         }
+    }
+
+    pub(crate) fn set(self, db: &Connection, value: &str) -> rusqlite::Result<()> {
+        db.execute("REPLACE INTO notes VALUES (?1, ?2)", (self.name(), value)).map(drop)
     }
 }
 
@@ -47,8 +54,6 @@ impl Database {
 
     /// Durably writes a value.
     pub async fn set_note(&self, note: Note, value: String) -> Result<(), Fault> {
-        self.writer
-            .write(move |db| db.execute("REPLACE INTO notes VALUES (?1, ?2)", (note.name(), value)).map(drop))
-            .await
+        self.writer.write(move |db| note.set(db, &value)).await
     }
 }

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
-use whasp_inbox_core::backend::{CatchUp, Fault, GroupId, Inbox, LocalQueue, Queue, Ticket, Worker, resume};
+use whasp_inbox_core::backend::{
+    Capacity, CatchUp, Fault, GroupId, Inbox, LocalQueue, Queue, Ticket, Worker, resume,
+};
 
 use crate::bot::Bot;
 use crate::link::Process;
@@ -41,18 +43,19 @@ impl Serve {
                 world.timing,
             ));
             let life = async {
-                resume(&inbox).await.ok()?;
                 *self.running.lock() = Some(Running {
                     world: world.clone(),
                     inbox: inbox.clone(),
                     queue: queue.clone(),
                     tasks: Vec::new(),
                 });
-                Some(tokio::join!(
-                    self.dispatch(&queue, &worker),
-                    self.collect(&queue),
-                    catch_up(&world, &inbox)
-                ))
+                let dispatch = async {
+                    while resume(&inbox, &queue).await.is_err() {
+                        sleep(SECOND * 5).await;
+                    }
+                    self.dispatch(&Capacity::new(5000, world.timing.handler_timeout), &queue, &worker).await
+                };
+                tokio::join!(dispatch, self.collect(&queue), catch_up(&world, &inbox))
             };
             process.live_on(life).await;
             self.running
@@ -66,10 +69,11 @@ impl Serve {
         }
     }
 
-    async fn dispatch(&self, queue: &Arc<LocalQueue>, worker: &Arc<Worker<Bot>>) {
+    async fn dispatch(&self, capacity: &Arc<Capacity>, queue: &Arc<LocalQueue>, worker: &Arc<Worker<Bot>>) {
         loop {
-            let (message, queue, worker) = (queue.next().await, queue.clone(), worker.clone());
-            self.spawn(|_| async move { queue.settle(&message, worker.work(&message).await).await });
+            let ((message, slot), queue, worker) =
+                (capacity.next(queue).await, queue.clone(), worker.clone());
+            self.spawn(|_| async move { queue.settle(&message, worker.work_in(&message, slot).await).await });
         }
     }
 

@@ -28,6 +28,10 @@ impl AgentState {
         self.json == "null"
     }
 
+    pub fn bytes(&self) -> usize {
+        self.json.len()
+    }
+
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }

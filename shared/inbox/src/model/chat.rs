@@ -32,12 +32,17 @@ pub struct Chat {
     pub(crate) pause: Option<Pause>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) pace: Pace,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) echoes: Option<Echoes>,
     /// The latest turns in which something was said, newest first. Unlike an index, this never lags.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) recent: Vec<EventId>,
     /// Whether there may be earlier ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_more: bool,
+    /// If so: from when on the latest have all that was said.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) recent_since: Time,
     /// When its latest message turn was formed.
     pub(crate) latest: Time,
     /// The turns formed before this time are answered, by something that was said later.
@@ -101,6 +106,16 @@ pub struct Fold {
     pub times: u32,
     /// When the last of those events arrived.
     pub arrived_at: Time,
+}
+
+/// The `message.sent` events of the latest reply, if no handler wants them. They say nothing new, so
+/// ingress stores them as done, with no ticket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Echoes {
+    /// The marks of whasp's ids for the parts that have been sent.
+    pub ids: Vec<String>,
+    /// The worker's retention, in seconds.
+    pub kept_for: u64,
 }
 
 impl Chat {

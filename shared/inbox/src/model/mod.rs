@@ -14,7 +14,7 @@ mod turn;
 
 pub(crate) use self::agent_state::AgentState;
 pub use self::backlog::{Backlog, Stage};
-pub use self::chat::{Burst, Chat, Fold, Phase};
+pub use self::chat::{Burst, Chat, Echoes, Fold, Phase};
 pub(crate) use self::erasure::Erasure;
 pub use self::line::Line;
 pub(crate) use self::line::{Report, excerpt};

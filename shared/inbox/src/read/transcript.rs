@@ -29,8 +29,8 @@ pub(crate) enum Depth {
     /// The turns that the chat names.
     Recent,
     /// Until there is a full history for a turn, given the times of its forming and its last message.
-    /// There must be `spare` entries more.
-    History { formed_at: Time, written_at: Time, arrived_before: Time, spare: usize },
+    /// The messages that have been folded into it are no part of that.
+    History { formed_at: Time, written_at: Time, arrived_before: Time, carried: usize },
     /// To the turns that are known to be answered.
     Unanswered,
     /// As far as a worker can afford.
@@ -56,7 +56,8 @@ pub(super) fn talk(group: &GroupId) -> Filter {
 
 impl<'a> Reader<'a> {
     fn new(inbox: &'a Inbox, chat: &Chat) -> Self {
-        let transcript = Transcript { has_more: chat.has_more || !chat.summarized, ..Transcript::default() };
+        let has_more = chat.has_more || !chat.summarized;
+        let transcript = Transcript { has_more, whole_since: chat.recent_since, ..Transcript::default() };
         Self { inbox, transcript, seen: BTreeSet::new(), reports: BTreeMap::new(), waiting: BTreeMap::new() }
     }
 
@@ -74,7 +75,7 @@ impl<'a> Reader<'a> {
         // Each failure that has yet to be applied may take an entry away.
         let failures = reader.reports.values().filter(|report| report.kind == MESSAGE_FAILED).count();
         let wanted =
-            MAX_ENTRIES + failures + if let Depth::History { spare, .. } = depth { spare } else { 0 };
+            MAX_ENTRIES + failures + if let Depth::History { carried, .. } = depth { carried } else { 0 };
         let before = |formed_at, written_at| {
             move |read: &Transcript| !read.has_more || read.entries_before(formed_at, written_at) >= wanted
         };
@@ -129,6 +130,7 @@ impl<'a> Reader<'a> {
                 break;
             };
             self.add_events(page).await?;
+            self.transcript.whole_since = Time::default();
         }
         Ok(())
     }
@@ -269,10 +271,8 @@ pub(crate) async fn for_attempt(
 
     let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
-    // Folded messages are no history. And the chat names the turns of its last entries, which for a
-    // replay may be a burst's old messages without what a person wrote between them.
-    let spare = turn.carried.len() + turn.replayed_at.map_or(0, |_| MAX_ENTRIES);
-    let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last, spare };
+    let depth =
+        Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried: turn.carried.len() };
     let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
     let reports: Vec<_> = reader.reports.values().filter(|it| ids.contains(&it.id)).map(Report::of).collect();
     for report in &reports {

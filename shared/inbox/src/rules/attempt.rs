@@ -49,6 +49,7 @@ pub(super) fn begin(
 /// The chat, once nothing of this turn waits in it.
 fn take(state: &State, turn: &StoredTurn) -> Chat {
     let mut chat = state.chat.clone();
+    chat.echoes = None;
     chat.ungather(|id| turn.has(id));
     chat.fold.take_if(|fold| turn.carried.contains(&fold.turn));
     if !turn.is_probe {
@@ -68,8 +69,8 @@ fn count(state: &State, job: &Job, turn: &StoredTurn, cx: &Context) -> StoredTur
     turn.attempts.push(Attempt { at: cx.now, error: None });
     turn.used += 1;
     // A ticket that has work of its own left will not follow this turn to the dead-letter queue, and
-    // a probed turn has its ticket there already.
-    if is_own_ticket(state, &turn) && !turn.is_probe {
+    // a probed turn has its ticket there already. A spare of another event's displaces none.
+    if is_own_ticket(state, &turn) && !turn.is_probe && (turn.has(&state.id) || turn.holder.is_none()) {
         turn.holder = Some(job.holder.clone());
     }
     turn

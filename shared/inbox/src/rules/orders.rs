@@ -174,6 +174,7 @@ pub(crate) fn erase(state: &State, mut erasure: Erasure, cx: &Context) -> Option
     chat.ungather(|gathered| *gathered == event.id);
     chat.unstrand(id);
     chat.pace.forget_text();
+    chat.echoes = None;
     let before = erasure.clone();
     turn.inspect(|turn| erasure.add(turn));
     let erasure = Some(erasure).filter(|erasure| *erasure != before);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Action, Context, Job, Note, State, Step, attempt, failing, quiet};
 use crate::failure::Next;
-use crate::model::{Chat, Delivery, Line, Outcome, ReplyPart, StoredTurn};
+use crate::ids::mark;
+use crate::model::{Chat, Delivery, Echoes, Line, Outcome, ReplyPart, StoredTurn};
 use crate::ports::Unsent;
 use crate::settings::SAVING;
 
@@ -53,6 +54,9 @@ pub(super) fn sent(
             let part = &mut turn.reply[index];
             (part.delivery, part.id) = (Delivery::Sent(cx.now), id.as_deref().map(Line::id));
             (turn.is_draft, turn.state_before) = (false, None);
+            let ids: Vec<_> = turn.reply.iter().filter_map(|part| part.id.as_deref()).map(mark).collect();
+            chat.echoes = (!job.wants_echoes && !ids.is_empty())
+                .then(|| Echoes { ids, kept_for: cx.timing.retention.as_secs() });
             let note = Note::PartSent(turn.id.clone(), index);
             let mut step = send(state, chat, job, turn, Duration::ZERO, cx);
             step.changes.notes.insert(0, note);

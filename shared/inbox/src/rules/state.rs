@@ -45,6 +45,8 @@ pub(crate) struct Job {
     pub worker: Version,
     /// Whether the handler wants events of this one's type.
     pub wanted: bool,
+    /// Whether it wants each `message.sent`.
+    pub wants_echoes: bool,
     /// Nothing in `serve`, which has no time limit and knows that it is the only worker.
     pub invocation: Option<Invocation>,
 }

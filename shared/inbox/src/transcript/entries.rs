@@ -20,7 +20,7 @@ pub struct Said {
 /// Something that reached the other side.
 pub(super) struct Placed<'a> {
     /// Its place in time, and whether it is just behind what was written then.
-    place: (Time, bool),
+    pub place: (Time, bool),
     pub turn: &'a EventId,
     /// Nothing for a message that is in no turn yet.
     pub filed: Option<&'a Filed>,
@@ -128,7 +128,8 @@ impl Transcript {
 
     /// How many entries are here for the history of a turn with these times.
     pub fn entries_before(&self, formed_at: Time, written_at: Time) -> usize {
-        self.placed().iter().filter(|placed| placed.is_before(formed_at, written_at)).count()
+        let counts = |it: &&Placed<'_>| it.place.0 >= self.whole_since && it.is_before(formed_at, written_at);
+        self.placed().iter().filter(counts).count()
     }
 
     /// The `history` and the `newer` of a turn whose last message was written at this time.

@@ -24,6 +24,8 @@ pub(crate) struct Transcript {
     pub waiting: Vec<(EventId, Line)>,
     /// Whether there may be earlier turns.
     pub has_more: bool,
+    /// Before this time, entries of those may lie between a burst's messages that are here.
+    pub whole_since: Time,
     /// Reports that no turn shows yet, each with the turn that it has changed here.
     pub pending_reports: Vec<(EventId, EventId)>,
 }
@@ -57,13 +59,15 @@ impl Transcript {
             std::cmp::Reverse(turn.replayed_at.or(turn.answers_until).max(Some(turn.at)))
         });
         let filed = self.placed().into_iter().rev().filter(|placed| placed.filed.is_some());
-        let needed: Vec<_> = filed.take(MAX_ENTRIES).map(|placed| placed.turn).collect();
+        let (needed, times): (Vec<_>, Vec<_>) =
+            filed.take(MAX_ENTRIES).map(|placed| (placed.turn, placed.place.0)).unzip();
         // With no gaps, so that a report finds its turn even if that is in no history.
         let count =
             turns.iter().rposition(|filed| needed.contains(&&filed.turn.id)).map_or(0, |last| last + 1);
         let count = if needed.len() < MAX_ENTRIES { turns.len() } else { count };
         chat.recent = turns.iter().take(count.min(MAX_RECENT)).map(|filed| filed.turn.id.clone()).collect();
         chat.has_more = self.has_more || chat.recent.len() < self.turns.len();
+        chat.recent_since = times.last().copied().filter(|_| chat.has_more).unwrap_or_default();
         let reports = self.pending_reports.iter().filter(|(_, turn)| chat.recent.contains(turn));
         chat.recent.extend(reports.map(|(report, _)| report.clone()).collect::<Vec<_>>());
     }

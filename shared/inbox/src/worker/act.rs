@@ -6,6 +6,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Worker;
+use super::capacity::{Heard, Slot};
 use super::memory::Reservation;
 use crate::failure::Failure;
 use crate::handler::{Answer, Handler, Turn};
@@ -47,12 +48,13 @@ impl<H: Handler> Worker<H> {
         action: Action,
         state: &State,
         request: &mut Option<Request<'a>>,
+        slot: Option<&mut Slot>,
     ) -> Result<Acted, Fault> {
         const PREPARED: &str = "the rules prepare an attempt before they begin it";
         let input = match action {
             Action::End(verdict) => return Ok(Acted::Ended(verdict)),
             Action::Restart | Action::Read(_) => return Ok(Acted::Restart),
-            Action::Prepare(turn) => return self.prepare(state, *turn, request).await,
+            Action::Prepare(turn) => return self.prepare(state, *turn, request, slot).await,
             Action::Look { since } => {
                 Input::Looked { next: read::next_message(&self.inbox, state, since).await? }
             }
@@ -69,7 +71,7 @@ impl<H: Handler> Worker<H> {
                 let turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
                 Input::Answered(match state.chat.turn().is_some_and(|turn| state.is_say(turn)) {
                     true => Ok(Answer::Reply(Reply::text(turn.text))),
-                    false => self.ask(Turn { attempt, ..turn }, limit).await,
+                    false => self.ask(Turn { attempt, ..turn }, limit, slot).await,
                 })
             }
             Action::Send { index, throttled, .. } if state.group.is_trial() => {
@@ -81,6 +83,9 @@ impl<H: Handler> Worker<H> {
                 let key = idempotency_key(turn, request.message_id.as_deref(), index);
                 let timed_out = || Failure::retry("the attempt ran out of time").class("send timed out");
                 let sent = timeout(limit, self.sender.send(&request.chat, &turn.reply[index], &key)).await;
+                if let (Some(slot), Ok(Err(Unsent::Throttled(_)))) = (slot, &sent) {
+                    slot.crowded();
+                }
                 Input::Sent {
                     index,
                     throttled,
@@ -100,15 +105,18 @@ impl<H: Handler> Worker<H> {
         state: &State,
         mut turn: StoredTurn,
         request: &mut Option<Request<'a>>,
+        slot: Option<&mut Slot>,
     ) -> Result<Acted, Fault> {
         *request = None;
         let (inbox, asks) = (&self.inbox, turn.reply.is_empty());
         let carried = inbox.records(if asks { &turn.carried } else { &[] }).await?;
         let own: Vec<_> = state.records(&turn).collect();
         let json_bytes = own.iter().copied().chain(&carried).map(Record::json_bytes).sum();
-        let Some(memory) = self.memory.reserve(json_bytes) else {
-            return Ok(Acted::Ended(Verdict::Wait(MEMORY_POLL)));
+        let no_room = || {
+            slot.into_iter().filter(|_| self.memory.is_crowded()).for_each(Slot::crowded);
+            Ok(Acted::Ended(Verdict::Wait(MEMORY_POLL)))
         };
+        let Some(for_events) = self.memory.reserve(json_bytes) else { return no_room() };
         let Parsed { turn: mut asked, written_at, message_id, text_mark } =
             match read::parse(inbox, &turn.id, own, &carried).await? {
                 Ok(parsed) => parsed,
@@ -126,23 +134,36 @@ impl<H: Handler> Worker<H> {
         )?;
         [asked.history, asked.newer] =
             transcript.as_ref().map(|it| it.around(&turn, written_at)).unwrap_or_default();
+        let said: usize = asked.history.iter().chain(&asked.newer).map(|entry| entry.text.len()).sum();
+        let Some(memory) = for_events.with_more(said + agent_state.as_ref().map_or(0, AgentState::bytes))
+        else {
+            return no_room();
+        };
         asked.state = agent_state.as_ref().map(AgentState::value).unwrap_or_default();
         let chat = asked.chat.clone().unwrap_or_default();
         *request = Some(Request { turn: Some(asked), chat, message_id, _memory: memory });
         Ok(Input::Prepared { turn, transcript, agent_state }.into())
     }
 
-    async fn ask(&self, turn: Turn, limit: Duration) -> Result<Answer, Failure> {
+    async fn ask(&self, turn: Turn, limit: Duration, mut slot: Option<&mut Slot>) -> Result<Answer, Failure> {
         let timed_out = || Failure::retry(format!("no answer within {limit:?}")).class("timed out");
         if limit.is_zero() {
             return Err(timed_out());
         }
+        // A handler can be done with any other event at once, which says nothing of its latency.
+        let answered = if turn.is_message() { Heard::Answer } else { Heard::Nothing };
+        slot.iter_mut().for_each(|slot| slot.asking());
         // A task of its own contains a panic, and dropping the set stops a handler that hangs.
         let (mut task, handler) = (JoinSet::new(), self.handler.clone());
         task.spawn(log::about(turn.id.clone(), async move { handler.answer(turn).await }));
-        match timeout(limit, task.join_next()).await {
-            Ok(Some(ended)) => ended.unwrap_or_else(|panic| Err(Failure::retry(panic).class("panicked"))),
-            _ => Err(timed_out()),
-        }
+        let (heard, result) = match timeout(limit, task.join_next()).await {
+            Ok(Some(Ok(Ok(answer)))) => (answered, Ok(answer)),
+            Ok(Some(Ok(Err(failure)))) if failure.is_unavailable => (Heard::Refusal, Err(failure)),
+            Ok(Some(Ok(Err(failure)))) => (Heard::Nothing, Err(failure)),
+            Ok(Some(Err(panic))) => (Heard::Nothing, Err(Failure::retry(panic).class("panicked"))),
+            _ => (Heard::Timeout, Err(timed_out())),
+        };
+        slot.into_iter().for_each(|slot| slot.heard(heard));
+        result
     }
 }

@@ -49,7 +49,7 @@ impl<H: Handler> Worker<H> {
     /// How long to hand the ticket back for, unless it can be deleted.
     async fn settle(&self, message: &Received, invocation: Invocation) -> Option<Duration> {
         loop {
-            match self.work_within(message, Some(invocation)).await {
+            match self.work_within(message, Some(invocation), None).await {
                 Verdict::Delete => return None,
                 // Six receives leave no slack for handing a ticket back just to wait.
                 Verdict::Wait(wait) if self.inbox.now() + wait < invocation.last_start => {

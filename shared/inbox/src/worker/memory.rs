@@ -26,6 +26,22 @@ impl Memory {
         self.0.fetch_update(Relaxed, Relaxed, |used| fits(used).then_some(used + bytes)).ok()?;
         Some(Reservation(self, bytes))
     }
+
+    /// Whether it is more than the large turns' share that has run out.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.0.load(Relaxed) > BUDGET - LARGE
+    }
+}
+
+impl Reservation<'_> {
+    /// The same, with room for this much history and state, which are held as text and in the request.
+    pub(crate) fn with_more(mut self, text_bytes: usize) -> Option<Self> {
+        let bytes = 2 * text_bytes;
+        let fits = |used: usize| used + bytes <= BUDGET || used == self.1;
+        self.0.0.fetch_update(Relaxed, Relaxed, |used| fits(used).then_some(used + bytes)).ok()?;
+        self.1 += bytes;
+        Some(self)
+    }
 }
 
 impl Drop for Reservation<'_> {

@@ -2,6 +2,7 @@
 
 mod act;
 mod batch;
+mod capacity;
 mod memory;
 
 use std::sync::Arc;
@@ -11,8 +12,10 @@ use backon::BackoffBuilder;
 use tracing::error;
 
 use self::act::{Acted, Request};
+pub use self::capacity::{Capacity, Slot};
 use self::memory::Memory;
 use crate::commit::commit;
+use crate::event::MESSAGE_SENT;
 use crate::handler::Handler;
 use crate::ids::mark;
 use crate::inbox::{Inbox, STORE_BACKOFF, STORE_RETRY_TIME};
@@ -40,6 +43,8 @@ struct Run<'a> {
     input: Input,
     /// What the attempt needs, once that has been read.
     request: Option<Request<'a>>,
+    /// Nothing on AWS, where Lambda decides how many turns run at once.
+    slot: Option<Slot>,
 }
 
 impl<H: Handler> Worker<H> {
@@ -50,10 +55,20 @@ impl<H: Handler> Worker<H> {
 
     /// Does whatever a ticket calls for, in a process that is the only worker.
     pub async fn work(&self, message: &Received) -> Verdict {
-        self.work_within(message, None).await
+        self.work_within(message, None, None).await
     }
 
-    async fn work_within(&self, message: &Received, invocation: Option<Invocation>) -> Verdict {
+    /// [`work`](Self::work), in a slot that is told how the agent and whasp bear the load.
+    pub async fn work_in(&self, message: &Received, slot: Slot) -> Verdict {
+        self.work_within(message, None, Some(slot)).await
+    }
+
+    async fn work_within(
+        &self,
+        message: &Received,
+        invocation: Option<Invocation>,
+        slot: Option<Slot>,
+    ) -> Verdict {
         let ticket = match Ticket::decode(&message.body) {
             Ok(ticket) => ticket,
             Err(fault) => {
@@ -63,8 +78,9 @@ impl<H: Handler> Worker<H> {
         };
         let holder = Holder { ticket: ticket.mark(), message: mark(&message.message_id) };
         let (receipt, worker) = (message.receipt.clone(), Version::fresh());
-        let job = Job { by: ticket.by, holder, receipt, worker, wanted: true, invocation };
-        let mut run = Run { job, state: None, input: Input::Ticket, request: None };
+        let wants_echoes = self.handler.wants(MESSAGE_SENT);
+        let job = Job { by: ticket.by, holder, receipt, worker, wanted: true, wants_echoes, invocation };
+        let mut run = Run { job, state: None, input: Input::Ticket, request: None, slot };
 
         // Six receives must outlast an outage of the store, so each tries for as long as it can.
         let mut deadline =
@@ -127,7 +143,7 @@ impl<H: Handler> Worker<H> {
         if matches!(action, Action::Ask { .. }) {
             state.trouble = None;
         }
-        match self.act(action, &state, &mut run.request).await? {
+        match self.act(action, &state, &mut run.request, run.slot.as_mut()).await? {
             Acted::Ended(verdict) => return Ok(Some(verdict)),
             Acted::Restart => {}
             Acted::Gave(input) => (run.input, run.state) = (*input, Some(state)),

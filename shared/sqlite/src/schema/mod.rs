@@ -3,7 +3,7 @@
 use rusqlite::{Connection, TransactionBehavior};
 use whasp_inbox_core::backend::{FORMAT, Fault};
 
-use crate::OpenError;
+use crate::{Note, OpenError};
 
 /// "whsp", in the header field that SQLite keeps for telling applications' files apart.
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"whsp");
@@ -30,8 +30,12 @@ pub(crate) fn format(db: &Connection) -> Result<u32, OpenError> {
 pub(crate) fn migrate(db: &mut Connection) -> Result<(), OpenError> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have won the race for the lock.
-    for migration in &MIGRATIONS[format(&transaction)? as usize..] {
+    let from = format(&transaction)?;
+    for migration in &MIGRATIONS[from as usize..] {
         transaction.execute_batch(migration)?;
+    }
+    if from == 0 {
+        Note::ZeroesFreePages.set(&transaction, "")?;
     }
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT)?;

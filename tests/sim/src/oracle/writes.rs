@@ -77,7 +77,8 @@ impl Oracle {
             "P4, P7: {id} came back unasked"
         );
         let may = old.status() == Status::Dead
-            || matches!(turn.outcome, Some(Outcome::Undelivered(_) | Outcome::Dismissed));
+            || turn.outcome == Some(Outcome::Dismissed)
+            || self.sent.iter().any(|sent| sent.fails && sent.turn.as_ref() == Some(id));
         promise!(
             self,
             may || orders().any(|(_, rerun)| *rerun),

@@ -232,3 +232,29 @@ fn a_turn_keeps_its_lines_unless_they_are_large() {
     };
     assert_eq!([lines(3), lines(5)], [Some(3), None]);
 }
+
+#[test]
+fn a_chat_expects_the_echoes_of_its_latest_reply_unless_the_handler_wants_them() {
+    let echoes = |wants_echoes, id: Option<&str>| {
+        let given = ours(replying(turn("a", 1), &[SENDING])).and(|it| it.job.wants_echoes = wants_echoes);
+        let sent = Input::Sent { index: 0, throttled: Duration::ZERO, result: Ok(id.map(Into::into)) };
+        chat(&given.step(sent).changes).echoes.clone()
+    };
+    let expected = echoes(false, Some("m1")).unwrap();
+    assert_eq!((&expected.ids[..], expected.kept_for), (&[crate::ids::mark("m1")][..], WEEK as u64));
+    assert_eq!((echoes(true, Some("m1")), echoes(false, None)), (None, None));
+    let next = given().chat(|chat| chat.echoes = Some(expected)).step(prepared(turn("a", 0)));
+    assert_eq!(chat(&next.changes).echoes, None);
+}
+
+#[test]
+fn a_spare_ticket_of_another_event_holds_a_turn_only_if_none_does() {
+    let held_by = |before, events| {
+        let turn = StoredTurn { holder: before, ..turn(events, 1) };
+        let given = given().fate("a", Fate::Done { turn: None, expires_at: at(9.0) }).having(&turn);
+        chat(&given.step(prepared(turn)).changes).turn().unwrap().holder.clone()
+    };
+    assert_eq!(held_by(None, "b"), holder("t", "m"));
+    assert_eq!(held_by(holder("own", "m"), "b"), holder("own", "m"));
+    assert_eq!(held_by(holder("own", "m"), "b a"), holder("t", "m"));
+}

@@ -100,6 +100,7 @@ fn given() -> Given {
         receipt: "r".into(),
         worker: US,
         wanted: true,
+        wants_echoes: true,
         invocation,
     };
     let timing = Settings::read(&Source(&|_| None)).unwrap().timing;

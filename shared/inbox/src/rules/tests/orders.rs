@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::super::orders::{self, LeftAlone};
 use super::*;
-use crate::model::{Erasure, Outcome, Swept};
+use crate::model::{Erasure, Fold, Outcome, Swept};
 
 fn done(turn: StoredTurn, outcome: Outcome) -> Given {
     given().filed(turn, Standing::Done(outcome, at(9.0)))
@@ -168,4 +168,28 @@ fn a_sweep_is_counted_on_the_event() {
         Some(("idle, a queued, a#0 is queued".into(), Swept { times: 1, at: at(0.0) }))
     );
     assert_eq!(swept(dead(turn("a", 6))), None);
+}
+
+#[test]
+fn the_last_folded_turn_can_be_dismissed_and_then_leads_no_other() {
+    let folded = |last: &str| {
+        let fold = Fold { turn: id(last), events: vec![id(last)], times: 1, arrived_at: at(-60.0) };
+        done(turn("a", 1), Outcome::Folded).chat(|chat| chat.fold = Some(fold))
+    };
+    let Given { state, cx, .. } = folded("a");
+    assert_eq!(chat(&orders::dismiss(&state, &cx).unwrap()).fold, None);
+    let Given { state, cx, .. } = folded("b");
+    assert_eq!(said(orders::dismiss(&state, &cx)), "done");
+    assert_eq!(chat(&orders::replay(&state, true, &cx).unwrap()).fold, state.chat.fold);
+
+    let mut before = state.chat;
+    before.pace.count(cx.timing.reply_limit, None, cx.now);
+    let forgotten = orders::forget(before);
+    assert_eq!((&chat(&forgotten).fold, &chat(&forgotten).pace), (&None, &Default::default()));
+}
+
+#[test]
+fn a_dismissed_draft_keeps_no_earlier_state() {
+    let Given { state, cx, .. } = dead(StoredTurn { state_before: Some(AgentState::none()), ..turn("a", 6) });
+    assert_eq!(filed(&orders::dismiss(&state, &cx).unwrap()).turn.state_before, None);
 }

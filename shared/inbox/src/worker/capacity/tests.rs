@@ -1,0 +1,153 @@
+//! Agents of several kinds, on virtual time.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+
+use super::*;
+use crate::ids::{EventId, GroupId};
+use crate::ports::Queue;
+use crate::rules::Verdict;
+use crate::ticket::{Issuer, Ticket};
+use crate::time::Time;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
+struct Agent {
+    slots: usize,
+    /// Whether a call that finds no slot waits for one.
+    queues: bool,
+    /// A call takes between these many seconds. One in a chat named `hang…` never ends.
+    seconds: [f64; 2],
+}
+
+#[derive(Default)]
+struct Seen {
+    /// For each chat: its failed calls, and when it was last answered.
+    chats: BTreeMap<GroupId, (u32, Option<Instant>)>,
+    timeouts: usize,
+    most_at_once: usize,
+}
+
+struct Run {
+    queue: Arc<LocalQueue>,
+    seen: Arc<Mutex<Seen>>,
+    began: Instant,
+}
+
+impl Run {
+    fn start(agent: Agent, ceiling: usize) -> Self {
+        fastrand::seed(1);
+        let run = Self { queue: Arc::default(), seen: Arc::default(), began: Instant::now() };
+        let (queue, seen, slots) =
+            (run.queue.clone(), run.seen.clone(), Arc::new(Semaphore::new(agent.slots)));
+        let capacity = Capacity::new(ceiling, TIMEOUT);
+        tokio::spawn(async move {
+            loop {
+                let (message, slot) = capacity.next(&queue).await;
+                tokio::spawn(turn(agent, slots.clone(), queue.clone(), seen.clone(), message, slot));
+            }
+        });
+        run
+    }
+
+    async fn write(&self, name: &str, chats: usize, each: usize) {
+        let ticket = Ticket { id: EventId::new("evt"), issued_at: Time(0), by: Issuer::Ingress };
+        for number in 0..chats * each {
+            self.queue.send(&GroupId::of_chat(&format!("{name}{}", number % chats)), &ticket).await.unwrap();
+        }
+    }
+
+    /// The seconds until all is done.
+    async fn finish(&self) -> f64 {
+        while !self.queue.is_empty() {
+            sleep(Duration::from_millis(20)).await;
+        }
+        self.began.elapsed().as_secs_f64()
+    }
+}
+
+async fn turn(
+    agent: Agent,
+    slots: Arc<Semaphore>,
+    queue: Arc<LocalQueue>,
+    seen: Arc<Mutex<Seen>>,
+    message: Received,
+    mut slot: Slot,
+) {
+    slot.asking();
+    let at_once = slot.capacity.window.lock().asking;
+    let call = async {
+        sleep(Duration::from_millis(1)).await;
+        let permit = if agent.queues { slots.acquire().await.ok() } else { slots.try_acquire().ok() };
+        let Some(_permit) = permit else { return Heard::Refusal };
+        let [least, most] = if message.group.as_str().starts_with("hang") { [1e6; 2] } else { agent.seconds };
+        sleep(Duration::from_secs_f64(least + (most - least) * fastrand::f64())).await;
+        Heard::Answer
+    };
+    let heard = timeout(TIMEOUT, call).await.unwrap_or(Heard::Timeout);
+    slot.heard(heard);
+    let verdict = {
+        let seen = &mut *seen.lock();
+        seen.most_at_once = seen.most_at_once.max(at_once);
+        seen.timeouts += usize::from(heard == Heard::Timeout);
+        let (failures, answered_at) = seen.chats.entry(message.group.clone()).or_default();
+        if heard == Heard::Answer {
+            *answered_at = Some(Instant::now());
+            Verdict::Delete
+        } else {
+            *failures += 1;
+            Verdict::Retry(Duration::from_millis(25) * (1 << (*failures).min(9)))
+        }
+    };
+    queue.settle(&message, verdict).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_with_room_soon_gets_all_that_the_ceiling_allows() {
+    for (seconds, within) in [([3.0, 3.0], 34.0), ([1.0, 9.0], 70.0), ([20.0, 20.0], 320.0)] {
+        let run = Run::start(Agent { slots: 100_000, queues: true, seconds }, 500);
+        run.write("chat", 1000, 4).await;
+        let took = run.finish().await;
+        assert!(took < within, "{seconds:?}: {took}");
+        assert_eq!(run.seen.lock().most_at_once, 500, "{seconds:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_agent_works_near_its_best_rate_whether_it_refuses_or_queues() {
+    for queues in [false, true] {
+        for (slots, seconds) in
+            [(10, [0.1, 0.1]), (10, [3.0, 3.0]), (10, [1.0, 9.0]), (3, [2.0, 2.0]), (60, [3.0, 3.0])]
+        {
+            let (run, chats) = (Run::start(Agent { slots, queues, seconds }, 5000), 100 * slots);
+            run.write("chat", chats, 1).await;
+            let (took, best) = (run.finish().await, 100.0 * (seconds[0] + seconds[1]) / 2.0);
+            let seen = run.seen.lock();
+            let failures = seen.chats.values().map(|(failures, _)| *failures);
+            let case = format!("{slots} slots, {seconds:?} s, queues: {queues}");
+            assert!(took < 1.15 * best, "{case}: {took} s");
+            assert!(seen.timeouts == 0 && failures.max() <= Some(3), "{case}");
+            assert!(seen.most_at_once <= 16 * slots, "{case}: {}", seen.most_at_once);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn turns_that_hang_keep_a_later_one_waiting_for_seconds_at_most() {
+    for after in [0, 5, 61, 75, 200] {
+        let run = Run::start(Agent { slots: 100_000, queues: true, seconds: [3.0, 3.0] }, 5000);
+        run.write("hang", 200, 1).await;
+        sleep(Duration::from_secs(after) + Duration::from_millis(10)).await;
+        for name in ["first", "second", "third"] {
+            run.write(name, 1, 1).await;
+            sleep(Duration::from_secs(12)).await;
+            assert!(
+                run.seen.lock().chats.contains_key(&GroupId::of_chat(&format!("{name}0"))),
+                "{after} {name}"
+            );
+        }
+    }
+}
