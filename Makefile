@@ -119,11 +119,18 @@ fuzz: .tools/bin/cargo-fuzz
 	cp $^ .tools/node-peer
 	cd .tools/node-peer && npm install --silent && npm run --silent build
 
-bench: tools .tools/node-peer/dist/index.mjs
+# Restate's server has a licence of its own. It is only run here, as a peer.
+.tools/restate-peer/node_modules: $(wildcard tests/bench/restate-peer/*)
+	mkdir -p .tools/restate-peer
+	cp $^ .tools/restate-peer
+	cd .tools/restate-peer && npm install --silent --ignore-scripts --no-audit --no-fund
+	touch $@
+
+bench: tools .tools/node-peer/dist/index.mjs .tools/restate-peer/node_modules
 	cargo lambda build --release
 	cargo build --locked --release --package whasp-inbox
 	$(DEV)/python tests/bench/main.py --target "$(TARGET)" --only "$(ONLY)" --guide "$(GUIDE)" \
-		--node "$(NODE) $(abspath .tools/node-peer/dist/index.mjs)"
+		--node "$(NODE)" --peers .tools
 
 dependency-check: .tools/dev/installed
 	$(DEV)/python dev/dependency_check.py

@@ -65,7 +65,8 @@ MUTANTS = [
         "holding back a failed ticket's followers",
         "worker/batch.rs",
         r"let kept = group\.split_off",
-        r"for it in group[index + 1..].iter().rev().filter(|_| OFF) { self.settle(it, invocation).await; } \g<0>",
+        r"for it in group[index + 1..].iter().rev().filter(|_| OFF) { self.settle(it, invocation).await; }"
+        r" \g<0>",
     ),
     ("knowing an echo by its text", "transcript/matching.rs", r"self\.match_text\(report\)", either("None")),
     (

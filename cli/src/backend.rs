@@ -100,6 +100,7 @@ impl Backend {
                 agent: stack.parameter("AgentUrl").is_some(),
                 api_url: stack.parameter("WhaspApiUrl").is_some(),
                 api_key: stack.credentials.credentials().await?.api_key.is_some(),
+                max_concurrency: stack.parameter("MaxConcurrency").and_then(|number| number.parse().ok()),
                 warnings: stack_settings(stack)?.warnings(),
                 ..Setup::default()
             },
@@ -114,6 +115,7 @@ impl Backend {
         };
         Ok(Timing {
             retention: setup.retention.unwrap_or(default.retention),
+            burst_max_wait: setup.burst_max_wait.unwrap_or(default.burst_max_wait),
             pause_for: setup.pause_for.unwrap_or(default.pause_for),
             retry_for: setup.retry_for.unwrap_or(default.retry_for),
             ..default

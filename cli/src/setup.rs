@@ -23,7 +23,10 @@ pub struct Setup {
     pub api_url: bool,
     pub api_key: bool,
     pub print_replies: bool,
+    /// The most turns at once.
+    pub max_concurrency: Option<usize>,
     pub retention: Option<Duration>,
+    pub burst_max_wait: Option<Duration>,
     pub pause_for: Option<Duration>,
     pub retry_for: Option<Duration>,
     /// Settings that are probably not what was meant.

@@ -1,9 +1,11 @@
-"""Signed deliveries, and readings of a process."""
+"""Signed deliveries, a load of them, and readings of a process."""
 
+import asyncio
 import base64
 import hmac
 import json
 import os
+import socket
 import statistics
 import time
 from pathlib import Path
@@ -28,6 +30,44 @@ def delivery(chat, text_bytes=120, event_id=None, key=KEY, kind="message.receive
     mac = base64.b64encode(hmac.digest(key, f"{event_id}.{now}.{body}".encode(), "sha256")).decode()
     headers = {"webhook-id": event_id, "webhook-timestamp": str(now), "webhook-signature": f"v1,{mac}"}
     return headers | {"content-type": "application/json"}, body
+
+
+def wire(headers, body, path="/whasp/webhook"):
+    lines = (
+        f"{name}: {value}\r\n"
+        for name, value in (headers | {"host": "127.0.0.1", "content-length": len(body)}).items()
+    )
+    return f"POST {path} HTTP/1.1\r\n{''.join(lines)}\r\n{body}".encode()
+
+
+async def load(port, requests, connections, status=204, seconds=4):
+    latencies, started = [], time.perf_counter()
+
+    async def client():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        while requests and (sent := time.perf_counter()) < started + seconds:
+            writer.write(requests.pop())
+            head = await reader.readuntil(b"\r\n\r\n")
+            assert int(head[9:12]) == status, head
+            if status != 204:
+                await reader.readexactly(int(head.lower().split(b"content-length: ")[1].split()[0]))
+            latencies.append((time.perf_counter() - sent) * 1000)
+        writer.close()
+
+    await asyncio.wait_for(asyncio.gather(*(client() for _ in range(connections))), seconds + 60)
+    latencies.sort()
+    rate = len(latencies) / (time.perf_counter() - started)
+    return {
+        "per_second": rate,
+        "p50_ms": latencies[len(latencies) // 2],
+        "p99_ms": latencies[len(latencies) * 99 // 100],
+        "max_ms": latencies[-1],
+    }
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
 
 
 def cpu_ms(pid):

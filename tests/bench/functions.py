@@ -120,9 +120,10 @@ class Bench:
         }
         env |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"), "bench")
         env |= dict.fromkeys(("AWS_CA_BUNDLE", "SSL_CERT_FILE"), ca)
+        env = {name: value for name, value in (env | settings).items() if value is not None}
         with (
             tempfile.TemporaryFile() as log,
-            subprocess.Popen(shlex.split(command), env=env | settings, stdout=log) as process,
+            subprocess.Popen(shlex.split(command), env=env, stdout=log) as process,
         ):
             try:
                 yield Function(api, process, log)
@@ -164,6 +165,7 @@ class Bench:
                 calls = {
                     "aws": sum(n for name, n in services.calls.items() if name[0] != "/"),
                     "sends": services.calls["/v1/messages"],
+                    "tickets": services.calls["SendMessage"],
                 }
                 cpu = {"ingress ms": cpu_ms(ingress.pid), "worker ms": cpu_ms(worker.pid)}
                 units = {name: services.units[name] for name in ("write", "read", "stored bytes")}
@@ -182,6 +184,12 @@ class Bench:
             return {"events": 1 + echoes} | {
                 name: (total - before[name]) / 300 for name, total in reading().items()
             }
+
+    def ready(self, command):
+        """The CPU until a function asks for its first event, with the machine's own trust store."""
+        with self.start(command, SSL_CERT_FILE=None) as function:
+            function.api.asked.wait(60)
+            return {"cpu_ms": cpu_ms(function.pid)}
 
     def worker_peak(self, events, text_bytes):
         services = self.fresh()
@@ -210,8 +218,8 @@ def bill(used):
         "table reads": used["read"] * READ,
         "7 days stored": used["stored bytes"] / 2**30 * STORED_GB * 7 / 30,
         # Ours is the send. The receive and the delete are Lambda's.
-        "queue": 3 * SQS * used["events"],
-        "invocations": 2 * INVOKE * used["events"],
+        "queue": 3 * SQS * used["tickets"],
+        "invocations": INVOKE * (used["events"] + used["tickets"]),
         "duration": milliseconds / 1000 * MEMORY_MB / 1024 * GB_SECOND,
         "logs": used["log bytes"] / 2**30 * LOG_GB,
     }
@@ -242,6 +250,9 @@ def run(folder, built, node):
         "bad signatures": partial(ours, 300, 401, key=b"wrong"),
     }
     side_by_side("Ingress, other requests", others, 3)
+
+    ready = {name: partial(bench.ready, getattr(bench, name)) for name in ("ingress", "worker")}
+    side_by_side("Until it is ready", ready, 9)
 
     kinds = {
         "200-byte reply": bench.conversations,

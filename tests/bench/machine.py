@@ -7,30 +7,31 @@ import os
 import queue
 import shlex
 import shutil
-import socket
 import sqlite3
 import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from common import KEY, SECRET, delivery, peak_mb, side_by_side
+from common import KEY, SECRET, delivery, free_port, load, peak_mb, side_by_side, wire
 from stand_ins import Quiet, serve
 
-DONE = '{"role":{"leader":{"used":1,"attempts":[{"at":1}]}}}'
-DEAD = '{"role":{"leader":{"used":6,"attempts":[{"at":1,"error":"agent error"}]}}}'
-WAITING = '{"role":"waiting"}'
+# A turn of one event, for SQL's `format`. The event's id and time go in.
+TURN = '{"turn":{"id":"%s","at":%d,"used":%d,"attempts":[{"at":%d}],"lines":[%s],"reply":[%s]},"standing":%s}'
+LINE = '{"by":"customer","text":"' + "q" * 120 + '","at":%d}'
+PART = '{"text":"' + "r" * 200 + '","delivery":{"sent":%d}}'
 
 
 @contextmanager
 def running(command, file=None, **settings):
     """A receiver in an empty folder, or in one with a copy of `file`."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     env = {"PATH": os.environ["PATH"], "PORT": str(port), "WHASP_WEBHOOK_SECRET": SECRET, **settings}
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "w") as log:
         if file:
@@ -62,39 +63,6 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def wire(headers, body):
-    lines = (
-        f"{name}: {value}\r\n"
-        for name, value in (headers | {"host": "bench", "content-length": len(body)}).items()
-    )
-    return f"POST /whasp/webhook HTTP/1.1\r\n{''.join(lines)}\r\n{body}".encode()
-
-
-async def load(port, requests, connections, status=204, seconds=4):
-    latencies, started = [], time.perf_counter()
-
-    async def client():
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while requests and (sent := time.perf_counter()) < started + seconds:
-            writer.write(requests.pop())
-            head = await reader.readuntil(b"\r\n\r\n")
-            assert int(head[9:12]) == status, head
-            if status != 204:
-                await reader.readexactly(int(head.lower().split(b"content-length: ")[1].split()[0]))
-            latencies.append((time.perf_counter() - sent) * 1000)
-        writer.close()
-
-    await asyncio.wait_for(asyncio.gather(*(client() for _ in range(connections))), seconds + 60)
-    latencies.sort()
-    rate = len(latencies) / (time.perf_counter() - started)
-    return {
-        "per_second": rate,
-        "p50_ms": latencies[len(latencies) // 2],
-        "p99_ms": latencies[len(latencies) * 99 // 100],
-        "max_ms": latencies[-1],
-    }
-
-
 def acknowledge(
     command, connections=32, file=None, events=120_000, status=204, text_bytes=120, event_id=None, key=KEY
 ):
@@ -104,25 +72,33 @@ def acknowledge(
         return asyncio.run(load(port, requests, connections, status)) | {"peak_mb": peak_mb(pid)}
 
 
-def fill(cli, path, records, status, detail, chats):
-    """A file of records like those that `serve` writes, made with SQL since that is faster."""
+def fill(cli, path, records, status, chats):
+    """A file of events and turns like those that `serve` writes, made with SQL since that is faster."""
     subprocess.run([cli, "webhook", "secret", "--create", "--db", path], check=True, capture_output=True)
     now = int(time.time() * 1e6)
+    values = {"records": records, "status": status, "chats": chats, "now": now}
+    values |= {"expiry": now + 10**12 if status == "done" else None, "turn": TURN, "line": LINE, "part": PART}
     with closing(sqlite3.connect(path)) as db, db:
         db.create_function(
-            "id_hash", 1, lambda text: int.from_bytes(sha256(text.encode()).digest()[:4], signed=True)
+            "hash", 1, lambda text: int.from_bytes(sha256(text.encode()).digest()[:4], signed=True)
         )
-        db.execute("PRAGMA cache_size = -500000")
+        db.execute("PRAGMA cache_size = -1000000")
         db.execute(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :records),
             ids AS MATERIALIZED (SELECT i, 'evt_' || lower(hex(randomblob(16))) AS id FROM n)
-            INSERT INTO records SELECT id, id_hash(id), i, :status, 'message.received',
-            printf('+1555555%04d', i % :chats), :now - :records + i, :expiry + i, :detail, :body FROM ids""",
-            {"records": records, "status": status, "chats": chats, "now": now, "detail": detail}
-            | {
-                "expiry": now + 10**12 if status == "done" else None,
-                "body": delivery("+15555550000")[1].encode(),
-            },
+            INSERT INTO records SELECT id, hash(id), i, :status, 'message.received',
+            format('+1555555%04d', i % :chats), :now - :records + i, :expiry + i,
+            iif(:status = 'pending', '{"role":"waiting"}', format('{"place":{"turn":"%s"}}', id)),
+            :body FROM ids""",
+            values | {"body": delivery("+15555550000")[1].encode()},
+        )
+        db.execute(
+            """INSERT INTO documents SELECT 'turn#' || id, hash('turn#' || id), stamp, expires_at, NULL,
+            format(:turn, id, received_at, iif(expires_at, 1, 6), received_at, format(:line, received_at),
+            iif(expires_at, format(:part, received_at), ''),
+            iif(expires_at, format('{"done":["replied",%d]}', expires_at), '"dead"'))
+            FROM records WHERE status != 'pending'""",
+            values,
         )
     return path
 
@@ -171,6 +147,8 @@ def look(cli, file):
         "list_ms": ["list"],
         "chat_ms": ["list", "--chat", newest["chat"]],
         "show_ms": ["show", newest["id"]],
+        "transcript_ms": ["chat", newest["chat"]],
+        "unanswered_ms": ["list", "--unanswered"],
     }
     return {name: timed(cli, file, *args) for name, args in commands.items()}
 
@@ -206,6 +184,59 @@ def to_agent(command, file):
     }
 
 
+def pages(cli, command, file):
+    """Each of the console's calls, once 1,000 customers have come to wait."""
+    with running(command, file, BURST_WINDOW="0s") as (port, _, folder):
+        asyncio.run(load(port, [wire(*delivery(f"+1555666{n:04}")) for n in range(1000)], 32, seconds=60))
+        wait_until(lambda: count(folder, OURS, "pending") == 0)
+        with subprocess.Popen([cli, "console", "--json"], cwd=folder, stdout=subprocess.PIPE) as console:
+            link = urlsplit(json.loads(console.stdout.readline())["url"])
+
+            def call(name):
+                with closing(http.client.HTTPConnection(link.netloc)) as client:
+                    started = time.perf_counter()
+                    client.request("POST", f"{link.path}api/{name}", b'{"chat": "+15555550001"}')
+                    answer = client.getresponse()
+                    assert answer.read() and answer.status == 200
+                    return (time.perf_counter() - started) * 1000
+
+            try:
+                names = ("chats", "chat", "health", "charts")
+                return {f"{name}_ms": statistics.median(call(name) for _ in range(9)) for name in names}
+            finally:
+                console.kill()
+
+
+def rehearse(cli, file):
+    agent = serve(Agent, calls=queue.Queue())
+    took = timed(cli, file, "rehearse", "--agent-url", f"http://127.0.0.1:{agent.server_port}")
+    agent.shutdown()
+    return {"per_second": agent.calls.qsize() / took * 1000}
+
+
+def first_answer(command, file):
+    with running(command, file) as (port, pid, _):
+        asyncio.run(load(port, [wire(*delivery("+15555550000"))], 1))
+        started = int(Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[19])
+        return {"ms": (time.clock_gettime(time.CLOCK_BOOTTIME) - started / os.sysconf("SC_CLK_TCK")) * 1000}
+
+
+def erase(cli, command, file):
+    """A chat of 100 events, twice, while a delivery comes every 10 ms."""
+    with running(command, file) as (port, _, folder), ThreadPoolExecutor() as pool:
+        row = {}
+        for name, chat in (("first", "+15555550001"), ("next", "+15555550002")):
+            erasing, waits = (
+                pool.submit(timed, cli, folder / "inbox.db", "erase", "--chat", chat, "--yes"),
+                [],
+            )
+            while not waits or not erasing.done():
+                waits.append(asyncio.run(load(port, [wire(*delivery("+15555550003"))], 1))["max_ms"])
+                time.sleep(0.01)
+            row |= {f"{name}_ms": erasing.result(), f"{name}_held_ms": max(waits)}
+        return row
+
+
 def on_a_copy(cli, command, file, *args):
     with running(command, file, BURST_WINDOW="0s") as (_, _, folder):
         started, took = time.perf_counter(), timed(cli, folder / "inbox.db", *args)
@@ -233,17 +264,17 @@ def run(folder, cli, guide):
             3,
         )
 
-    backlog = fill(cli, folder / "backlog.db", 5000, "pending", WAITING, chats=1)
+    backlog = fill(cli, folder / "backlog.db", 5000, "pending", chats=1)
     drains = {"ours": partial(drain_ours, ours, backlog)} | (
         {"guide": partial(drain_guides, guide)} if guide else {}
     )
     side_by_side("serve, draining one chat", drains, 3)
 
     sizes = {
-        f"{records:,} done": fill(cli, folder / f"{records}.db", records, "done", DONE, records // 100)
+        f"{records:,} done": fill(cli, folder / f"{records}.db", records, "done", records // 100)
         for records in (10_000, 1_000_000)
     }
-    pending = fill(cli, folder / "pending.db", 100_000, "pending", WAITING, chats=100_000)
+    pending = fill(cli, folder / "pending.db", 100_000, "pending", chats=100_000)
     files = {"empty": None, "1,000,000 done": sizes["1,000,000 done"], "100,000 pending": pending}
     side_by_side(
         "serve, 32 connections, on a file that is",
@@ -255,13 +286,18 @@ def run(folder, cli, guide):
         "To the agent's call", {name: partial(to_agent, ours, file) for name, file in sizes.items()}, 3
     )
 
-    chores = {
-        f"erase 100 of {name}": (file, "erase", "--chat", "+15555550001", "--yes")
-        for name, file in sizes.items()
-    }
+    side_by_side("The console", {name: partial(pages, cli, ours, file) for name, file in sizes.items()}, 1)
+    side_by_side("erase", {name: partial(erase, cli, ours, file) for name, file in sizes.items()}, 1)
+    side_by_side("rehearse", {"10,000 turns": partial(rehearse, cli, sizes["10,000 done"])}, 1)
+    waiting = fill(cli, folder / "waiting.db", 1_000_000, "pending", chats=100_000)
+    side_by_side(
+        "From the start to the first 204", {"1,000,000 pending": partial(first_answer, ours, waiting)}, 3
+    )
+
+    chores = {}
     for chats in (1000, 1):
         chores[f"retry 10,000 in {chats} chats"] = (
-            fill(cli, folder / f"dead-{chats}.db", 10_000, "dead", DEAD, chats),
+            fill(cli, folder / f"dead-{chats}.db", 10_000, "dead", chats),
             "retry",
             "--all",
         )

@@ -43,6 +43,7 @@ class Quiet(BaseHTTPRequestHandler):
 
 class RuntimeApi(Quiet):
     def do_GET(self):
+        self.server.asked.set()
         event = self.server.events.get()
         if event is None:
             self.close_connection = True
@@ -173,7 +174,7 @@ def serve(handler, tls=None, **state):
 
 
 def runtime_api():
-    return serve(RuntimeApi, events=queue.Queue(), results=queue.Queue())
+    return serve(RuntimeApi, events=queue.Queue(), results=queue.Queue(), asked=threading.Event())
 
 
 def make_tls(folder):

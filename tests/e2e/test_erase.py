@@ -1,6 +1,11 @@
 """`erase`: nothing is left, and nothing comes back."""
 
 import re
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
 
 from receivers import CHAT, message, until
 
@@ -50,7 +55,8 @@ def test_erasing_during_a_turn_leaves_nothing_and_a_redelivery_brings_nothing_ba
     assert agent.turns[-1]["history"] == []
 
 
-def test_erase_leaves_no_trace_in_a_file_whose_pages_have_been_shuffled(serve, agent):
+@pytest.mark.parametrize("from_format_1", [False, True])
+def test_erase_leaves_no_trace_in_a_file_whose_pages_have_been_shuffled(serve, from_format_1):
     serve.configure(REPLY_LIMIT="off")
     for number in range(600):
         serve.say(
@@ -58,5 +64,18 @@ def test_erase_leaves_no_trace_in_a_file_whose_pages_have_been_shuffled(serve, a
             CHAT if number % 3 == 0 else str(number % 7),
         )
     serve.settle()
-    serve.run("erase", "--chat", CHAT, "--yes")
+    with closing(sqlite3.connect(serve.folder / "inbox.db", isolation_level=None)) as db:
+        if from_format_1:
+            db.execute("DELETE FROM notes WHERE name = 'zeroes_free_pages'")
+            db.executescript("PRAGMA secure_delete = OFF; CREATE TABLE old (text)")
+            db.execute("INSERT INTO old VALUES (?)", ("sekrit" * 100_000,))
+            db.execute("DROP TABLE old")
+        (schema,) = db.execute("PRAGMA schema_version").fetchone()
+        with ThreadPoolExecutor() as pool:
+            meanwhile = pool.submit(lambda: [serve.say("other", str(number % 7)) for number in range(200)])
+            serve.run("erase", "--chat", CHAT, "--yes")
+        serve.settle()
+        was_rewritten = db.execute("PRAGMA schema_version").fetchone() != (schema,)
+        assert (was_rewritten, db.execute("PRAGMA integrity_check").fetchall()) == (from_format_1, [("ok",)])
     assert not re.search(rb"sekrit|15555550111", serve.stored_bytes())
+    assert serve.status()["done"] == 600 + len(meanwhile.result())

@@ -185,3 +185,18 @@ def test_an_arrival_time_in_the_future_does_not_stall_a_chat(inbox, agent, whasp
             inbox.start()
     until(lambda: len(whasp.got[CHAT]) == 2)
     assert whasp.got[CHAT] == ["re: sekrit first", "re: sekrit from tomorrow"]
+
+
+def test_an_echo_that_nobody_wants_gets_no_ticket(stack, whasp, proxy):
+    def tickets_for_echo():
+        stack.converse("sekrit")
+        before = len(proxy.calls)
+        echo = stack.say("re: sekrit", kind="message.sent", id=list(whasp.keys.values())[-1]["id"])
+        stack.settle()
+        assert stack.show(echo)["status"] == "done"
+        return [proxy.operation(call) for call in proxy.calls[before:]].count("SendMessage")
+
+    assert tickets_for_echo() == 0
+    stack.configure(AGENT_EVENTS="message.sent")
+    assert tickets_for_echo() == 1
+    assert said(stack.json("chat", CHAT)) == [("customer", "sekrit"), ("bot", "re: sekrit")] * 2

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use whasp_inbox_core::Time;
-use whasp_inbox_core::backend::{Status, Store, Verdict};
+use whasp_inbox_core::backend::{GroupId, Issuer, LocalQueue, Queue, Status, Store, Ticket, Verdict, resume};
+use whasp_inbox_core::{EventId, Time};
 
 use crate::harness::{Harness, MINUTE, message};
 
@@ -66,4 +66,21 @@ async fn only_finished_events_expire_and_their_chunks_go_after_them() {
     for (status, count) in Status::ALL.into_iter().zip([1, 0, 1]) {
         assert_eq!(it.db.count(status).await.unwrap().records, count);
     }
+}
+
+#[tokio::test]
+async fn what_was_pending_at_the_start_goes_ahead_of_what_has_come_since() {
+    let (it, queue) = (Harness::new("0s"), LocalQueue::default());
+    for id in ["first", "second"] {
+        it.post(id, message("a", id)).await;
+    }
+    let since = Ticket { id: EventId::new("since"), issued_at: it.inbox.now(), by: Issuer::Ingress };
+    queue.send(&GroupId::of_chat("a"), &since).await.unwrap();
+    resume(&it.inbox, &queue).await.unwrap();
+    for expected in ["first", "second", "since"] {
+        let message = queue.next().await;
+        assert_eq!(Ticket::decode(&message.body).unwrap().id.as_str(), expected);
+        queue.settle(&message, Verdict::Delete).await;
+    }
+    assert!(queue.is_empty());
 }

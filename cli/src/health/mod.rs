@@ -65,6 +65,7 @@ impl Health {
         let (pending, done, dead, waiting, backlogs, oldest, pending_sample, dead_sample) = stored;
         let failing = pending_sample.iter().chain(dead_sample.iter().filter(|it| it.is_stranded));
         problems.add_failures(failing, backlogs, oldest);
+        problems.add_backlog(&pending_sample, inbox.now() - timing.burst_max_wait);
         Ok(Self {
             ok: problems.broken.is_empty() && dead.records + waiting.chats.records + dead_letters == 0,
             pending: pending.records,

@@ -1,5 +1,6 @@
 //! What is wrong with an inbox, each thing in a sentence with its fix.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,6 +29,7 @@ pub struct Problems {
     /// What may be meant, or could not be checked.
     pub doubtful: Vec<String>,
     names: Names,
+    max_concurrency: Option<usize>,
 }
 
 /// What the settings are called.
@@ -43,7 +45,7 @@ const IN_SERVE: Names = Names {
     agent_url: "AGENT_URL",
     api_url: "WHASP_API_URL",
     api_key: "WHASP_API_KEY",
-    concurrency: "MAX_CONCURRENCY",
+    concurrency: "MAX_CONCURRENCY and `ulimit -n`",
 };
 const IN_STACK: Names = Names {
     agent_url: "the AgentUrl parameter",
@@ -55,7 +57,7 @@ const IN_STACK: Names = Names {
 /// The problems that no event's fate shows.
 pub async fn outside(backend: &Backend) -> Result<Problems> {
     let names = if backend.stack().is_some() { IN_STACK } else { IN_SERVE };
-    let mut problems = Problems { broken: Vec::new(), doubtful: Vec::new(), names };
+    let mut problems = Problems { broken: Vec::new(), doubtful: Vec::new(), names, max_concurrency: None };
     let observed = match backend {
         Backend::File(db) => Observed::read(db)?,
         Backend::Stack(_) => Observed::default(),
@@ -85,6 +87,7 @@ impl Problems {
             Backend::Stack(stack) => stack.webhook_secret.get().await?,
         };
         let unusable = secret.as_ref().and_then(|secret| secret.expose_secret().parse::<Keys>().err());
+        self.max_concurrency = setup.max_concurrency;
         let sends = !setup.print_replies;
         let broken = [
             (secret.is_none() && setup.secret_setting.is_none())
@@ -170,6 +173,24 @@ impl Problems {
         let problem = format!("whasp refuses the API key, so replies fail. Set {}.", self.names.api_key);
         if !self.broken.contains(&problem) {
             self.broken.push(problem);
+        }
+    }
+
+    /// Whether chats wait only because the most turns are running, going by the oldest pending events.
+    /// Workers are between turns now and then, and a sample shows only so many.
+    pub fn add_backlog(&mut self, pending: &[Summary], due_before: Time) {
+        let chats = |is_so: &dyn Fn(&Summary) -> bool| -> BTreeSet<_> {
+            pending.iter().filter(|it| is_so(it)).map(|it| it.record.group()).collect()
+        };
+        let running = chats(&|it| it.lease_until.is_some()).len();
+        let busy = chats(&|it| it.turn.is_some() || it.is_stranded);
+        let is_held = !chats(&|it| it.record.received_at < due_before).is_subset(&busy);
+        if let Some(max) = self.max_concurrency.filter(|max| is_held && 2 * running > *max) {
+            self.doubtful.push(format!(
+                "Chats are waiting because only {} can run at once. If the agent can take more, raise {}.",
+                counted(max as u64, "turn"),
+                self.names.concurrency
+            ));
         }
     }
 

@@ -9,6 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 
 /// About 3 MB of lines.
 const MAX_WAITING: usize = 16 * 1024;
+/// Lines gather for this long, so that each does not have to wake the thread.
+const GATHER: Duration = Duration::from_millis(2);
 
 type Written = oneshot::Sender<bool>;
 
@@ -36,6 +38,9 @@ impl Stdout {
                     && let lines @ 1.. = uncounted.swap(0, Relaxed)
                 {
                     tracing::warn!(lines, "log lines were dropped, since standard output was not being read");
+                }
+                if waiting.is_empty() {
+                    std::thread::sleep(GATHER);
                 }
             }
         })?;

@@ -98,7 +98,8 @@
 
 const RESTART = "Run `whasp-inbox console` again, and open the link that it prints.";
 export const STOPPED = `The console has stopped. ${RESTART}`;
-const EXPIRED = "This link has expired. Open the one that `whasp-inbox console` printed when it last started.";
+const EXPIRED =
+  "This link has expired. Open the one that `whasp-inbox console` printed when it last started.";
 
 /** Whether the latest call was answered at all. It fires `change`. */
 export const connection = Object.assign(new EventTarget(), { isUp: true });
