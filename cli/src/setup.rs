@@ -54,7 +54,7 @@ pub struct Observed {
     /// The 401s since the last good delivery, counted up to [`REFUSALS_RUNNING`], and about when the last was.
     pub refusals: usize,
     pub refused_at: Time,
-    /// What came of last asking whasp for its deliveries.
+    /// How many whasp last listed, and why asking has failed since, if it has.
     pub lost_deliveries: usize,
     pub whasp_error: Option<String>,
 }

@@ -79,3 +79,16 @@ def test_erase_leaves_no_trace_in_a_file_whose_pages_have_been_shuffled(serve, f
         assert (was_rewritten, db.execute("PRAGMA integrity_check").fetchall()) == (from_format_1, [("ok",)])
     assert not re.search(rb"sekrit|15555550111", serve.stored_bytes())
     assert serve.status()["done"] == 600 + len(meanwhile.result())
+
+
+def test_erase_leaves_a_file_with_auto_vacuum_whole(serve):
+    serve.converse("sekrit", *["x" * 60_000] * 2)
+    for number in range(150):
+        serve.say("x" * 60_000, str(number))
+    serve.settle()
+    serve.stop()
+    with closing(sqlite3.connect(serve.folder / "inbox.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+        serve.run("erase", "--chat", CHAT, "--yes")
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    assert b"sekrit" not in serve.stored_bytes()

@@ -138,6 +138,8 @@ def test_a_listing_that_fails_is_named_and_fails_no_check(serve, whasp):
 def test_with_no_key_status_says_what_serve_has_heard(serve, whasp):
     whasp.deliveries = [{"status": "failed"}]
     assert shows(serve, "whasp has lost 1 event", "webhook deliveries", env=NO_KEY)
+    whasp.listing = (500, b"")
+    assert "whasp has lost 1 event" in serve.run("status", "--check", check=False).stdout
 
 
 @pytest.mark.long

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use whasp_inbox_core::backend::cut;
 
 use crate::backend::Backend;
-use crate::health::{Health, SAMPLE};
+use crate::health::{Health, Lost, SAMPLE};
 use crate::output::{self, counted, field};
 use crate::target::Common;
 
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, common: &Common) -> Result<()> {
-    let health = Health::read(&Backend::open(common).await?).await?;
+    let health = Health::read(&Backend::open(common).await?, &Lost::default()).await?;
     if common.json {
         output::json(&health)?
     } else {

@@ -11,7 +11,7 @@ use whasp_inbox_core::{EventId, Time};
 
 use super::{actions, charts, chat, chats};
 use crate::backend::Backend;
-use crate::health::Health;
+use crate::health::{Health, Lost};
 use crate::small_http::{self, Answer};
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
@@ -19,6 +19,7 @@ const MAX_BODY_BYTES: usize = 1024 * 1024;
 pub struct Api {
     backend: Backend,
     target: String,
+    lost: Lost,
 }
 
 /// What any call may give.
@@ -48,7 +49,7 @@ impl Call {
 
 impl Api {
     pub fn new(backend: Backend, target: String) -> Self {
-        Self { backend, target }
+        Self { backend, target, lost: Lost::default() }
     }
 
     pub async fn answer(&self, name: &str, body: Incoming) -> Answer {
@@ -75,7 +76,7 @@ impl Api {
             "chats" => chats::list(inbox, &call).await,
             "chat" => chat::read(inbox, &call).await,
             "charts" => charts::read(inbox, if backend.stack().is_some() { 500 } else { 2000 }).await,
-            "health" => Ok(serde_json::to_value(Health::read(backend).await?)?),
+            "health" => Ok(serde_json::to_value(Health::read(backend, &self.lost).await?)?),
             "event" => {
                 let record = inbox.record(&call.id()?).await?.filter(|record| !record.is_erased());
                 let record = record.context("that event has expired, or has been erased")?;

@@ -1,5 +1,6 @@
 //! How an inbox is doing: what `status` and the console say.
 
+mod lost;
 mod problems;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use whasp_inbox_core::backend::{
     CatchUp, Fault, Filter, Inbox, Monitor, Status, Stranded, Summary, Unanswered, summarize,
 };
 
+pub use self::lost::Lost;
 use crate::backend::Backend;
 
 /// How many dead events, and how many pending ones, the causes are taken from.
@@ -46,7 +48,7 @@ pub struct Cause {
 }
 
 impl Health {
-    pub async fn read(backend: &Backend) -> Result<Self> {
+    pub async fn read(backend: &Backend, lost: &Lost) -> Result<Self> {
         let (inbox, timing) = (&backend.inbox(), backend.timing()?);
         let stored = async {
             Ok(tokio::try_join!(
@@ -61,7 +63,7 @@ impl Health {
             )?)
         };
         let (stored, dead_letters, mut problems) =
-            tokio::try_join!(stored, backend.dead_letters(), problems::outside(backend))?;
+            tokio::try_join!(stored, backend.dead_letters(), problems::outside(backend, lost))?;
         let (pending, done, dead, waiting, backlogs, oldest, pending_sample, dead_sample) = stored;
         let failing = pending_sample.iter().chain(dead_sample.iter().filter(|it| it.is_stranded));
         problems.add_failures(failing, backlogs, oldest);

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use secrecy::ExposeSecret;
-use whasp_inbox_api::{KEY_REFUSED, Whasp};
+use whasp_inbox_api::KEY_REFUSED;
+use whasp_inbox_core::Time;
 use whasp_inbox_core::backend::{Filter, Keys, Stranded, Summary, critical_numbers};
-use whasp_inbox_core::settings::Source;
-use whasp_inbox_core::{Settings, Time};
 
+use super::Lost;
 use crate::backend::Backend;
 use crate::file_secret;
 use crate::output::counted;
@@ -22,7 +22,6 @@ const REDELIVERY: Duration = Duration::from_secs(8 * 60 * 60);
 const AMONG_GOOD: Duration = Duration::from_secs(15 * 60);
 /// The same as the alarm's.
 const MAX_PENDING: Duration = Duration::from_secs(20 * 60);
-const WHASP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Problems {
     pub broken: Vec<String>,
@@ -45,7 +44,7 @@ const IN_SERVE: Names = Names {
     agent_url: "AGENT_URL",
     api_url: "WHASP_API_URL",
     api_key: "WHASP_API_KEY",
-    concurrency: "MAX_CONCURRENCY and `ulimit -n`",
+    concurrency: "MAX_CONCURRENCY or `ulimit -n`",
 };
 const IN_STACK: Names = Names {
     agent_url: "the AgentUrl parameter",
@@ -55,7 +54,7 @@ const IN_STACK: Names = Names {
 };
 
 /// The problems that no event's fate shows.
-pub async fn outside(backend: &Backend) -> Result<Problems> {
+pub async fn outside(backend: &Backend, lost: &Lost) -> Result<Problems> {
     let names = if backend.stack().is_some() { IN_STACK } else { IN_SERVE };
     let mut problems = Problems { broken: Vec::new(), doubtful: Vec::new(), names, max_concurrency: None };
     let observed = match backend {
@@ -69,7 +68,7 @@ pub async fn outside(backend: &Backend) -> Result<Problems> {
     }
     problems.add_settings(backend).await?;
     problems.add_refusals(backend, &observed).await?;
-    problems.add_whasp(backend, &observed).await?;
+    problems.add_whasp(backend, &observed, lost).await?;
     for number in critical_numbers(&backend.inbox(), backend.timing()?.retention).await? {
         problems.broken.push(format!(
             "whasp rates the number {number} as critical, and it may be banned. Send less from it, and only to people who have written. \
@@ -140,31 +139,21 @@ impl Problems {
     }
 
     /// whasp is asked now if there is a key for it here. Otherwise `serve` says what it last heard.
-    async fn add_whasp(&mut self, backend: &Backend, observed: &Observed) -> Result<()> {
-        let settings = match backend.stack() {
-            Some(stack) => stack.api_settings().await?,
-            None => ["WHASP_API_URL", "WHASP_API_KEY"]
-                .into_iter()
-                .filter_map(|name| Some((name.into(), Source::ENVIRONMENT.get(name)?)))
-                .collect(),
-        };
-        let whasp = Whasp::new(&Settings::read(&Source(&|name| settings.get(name).cloned()))?)?;
-        let asked = tokio::time::timeout(WHASP_TIMEOUT, whasp.failed_deliveries()).await;
-        let asked = asked.map_or(Err("no answer in time"), |asked| asked.map_err(|failure| failure.class));
-        let heard = observed.whasp_error.as_deref().map_or(Ok(observed.lost_deliveries), Err);
+    async fn add_whasp(&mut self, backend: &Backend, observed: &Observed, lost: &Lost) -> Result<()> {
+        let (asked, serves_error) = (lost.ask(backend).await?, observed.whasp_error.as_deref());
+        let error = asked.map_or(serves_error, Result::err);
         // The key here may not be the one that `serve` has.
-        if heard == Err(KEY_REFUSED) {
+        if [error, serves_error].contains(&Some(KEY_REFUSED)) {
             self.add_refused_key();
+        } else if let Some(cause) = error {
+            self.doubtful.push(format!("Could not ask whasp for lost deliveries: {cause}."));
         }
-        match asked.transpose().unwrap_or(heard) {
-            Ok(0) => {}
-            Ok(lost) => self.broken.push(format!(
+        if let lost @ 1.. = asked.and_then(Result::ok).unwrap_or(observed.lost_deliveries) {
+            self.broken.push(format!(
                 "whasp has lost {} for good in the last seven days. Run `whasp-inbox webhook deliveries` for why, and \
                  `whasp-inbox webhook test` to see that it is fixed.",
                 counted(lost as u64, "event"),
-            )),
-            Err(KEY_REFUSED) => self.add_refused_key(),
-            Err(cause) => self.doubtful.push(format!("Could not ask whasp for lost deliveries: {cause}.")),
+            ));
         }
         Ok(())
     }
@@ -219,7 +208,7 @@ impl Problems {
         }
         if self.broken.is_empty() && oldest_pending.is_some_and(|age| age > MAX_PENDING) {
             self.broken.push(format!(
-                "An event has been pending for over 20 minutes. If `list --status pending` shows errors, fix those; if it shows no attempts, raise {concurrency}."
+                "An event has been pending for over 20 minutes. If `list --status pending` shows errors, fix those; if it shows no attempts, the agent is too slow for the traffic, or {concurrency} too low."
             ));
         }
     }

@@ -81,11 +81,10 @@ impl<H: Handler> Background<H> {
         loop {
             let asked = self.whasp.failed_deliveries().await;
             Monitor::report(&asked);
-            let heard = asked
-                .map_or_else(|failure| (0, Some(failure.class.into())), |lost| (lost.unwrap_or(0), None));
             {
                 let mut observed = self.observed.lock();
-                (observed.lost_deliveries, observed.whasp_error) = heard;
+                observed.whasp_error = asked.as_ref().err().map(|failure| failure.class.into());
+                observed.lost_deliveries = asked.ok().flatten().unwrap_or(observed.lost_deliveries);
             }
             sleep(MONITOR_INTERVAL).await;
         }

@@ -36,7 +36,8 @@ impl Database {
 }
 
 /// Where a b-tree's page has old bytes between its cell pointers and its cells, if it has any. Any
-/// other page starts with a page's number, whose first byte is 0 or 1 in a file under 128 GB.
+/// other page starts with a page's number, whose first byte is 0 or 1 in a file of under 2²⁵ pages,
+/// unless it is one of the maps that `auto_vacuum` keeps.
 fn leftovers(page: &[u8]) -> Option<Range<usize>> {
     let header = match page.first()? {
         2 | 5 => 12,
@@ -50,7 +51,8 @@ fn leftovers(page: &[u8]) -> Option<Range<usize>> {
 
 fn clean_pages(db: &mut Connection) -> rusqlite::Result<()> {
     let pages: u32 = db.pragma_query_value(None, "page_count", |row| row.get(0))?;
-    if pages >= 2 << 24 {
+    let auto_vacuum: u32 = db.pragma_query_value(None, "auto_vacuum", |row| row.get(0))?;
+    if pages >= 1 << 24 || auto_vacuum != 0 {
         return db.execute_batch("VACUUM");
     }
     // The first page has only the schema.

@@ -56,7 +56,7 @@ pub(super) fn sent(
             (turn.is_draft, turn.state_before) = (false, None);
             let ids: Vec<_> = turn.reply.iter().filter_map(|part| part.id.as_deref()).map(mark).collect();
             chat.echoes = (!job.wants_echoes && !ids.is_empty())
-                .then(|| Echoes { ids, kept_for: cx.timing.retention.as_secs() });
+                .then_some(Echoes { ids, kept_for: cx.timing.retention.as_secs() });
             let note = Note::PartSent(turn.id.clone(), index);
             let mut step = send(state, chat, job, turn, Duration::ZERO, cx);
             step.changes.notes.insert(0, note);

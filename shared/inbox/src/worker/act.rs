@@ -54,14 +54,15 @@ impl<H: Handler> Worker<H> {
         let input = match action {
             Action::End(verdict) => return Ok(Acted::Ended(verdict)),
             Action::Restart | Action::Read(_) => return Ok(Acted::Restart),
-            Action::Prepare(turn) => return self.prepare(state, *turn, request, slot).await,
+            // Boxed, like the other reads, so that a turn which waits for its agent holds no room for them.
+            Action::Prepare(turn) => return Box::pin(self.prepare(state, *turn, request, slot)).await,
             Action::Look { since } => {
-                Input::Looked { next: read::next_message(&self.inbox, state, since).await? }
+                Input::Looked { next: Box::pin(read::next_message(&self.inbox, state, since)).await? }
             }
             Action::ReadReport => {
                 let report = Report::of(state.event().expect("a report is an event"));
                 let (transcript, erasure) = tokio::try_join!(
-                    read::for_report(&self.inbox, state, &report),
+                    Box::pin(read::for_report(&self.inbox, state, &report)),
                     self.inbox.erasure(&state.group)
                 )?;
                 Input::Report { report, transcript, erasure }
@@ -152,7 +153,7 @@ impl<H: Handler> Worker<H> {
         }
         // A handler can be done with any other event at once, which says nothing of its latency.
         let answered = if turn.is_message() { Heard::Answer } else { Heard::Nothing };
-        slot.iter_mut().for_each(|slot| slot.asking());
+        slot.iter_mut().for_each(|slot| slot.asking(turn.attempt > 1 || turn.replay));
         // A task of its own contains a panic, and dropping the set stops a handler that hangs.
         let (mut task, handler) = (JoinSet::new(), self.handler.clone());
         task.spawn(log::about(turn.id.clone(), async move { handler.answer(turn).await }));

@@ -120,13 +120,13 @@ impl<H: Handler> Worker<H> {
     ) -> Result<Option<Verdict>, Fault> {
         let mut state = match run.state.take() {
             Some(state) => state,
-            None => read::state(&self.inbox, &message.group, &ticket.id).await?,
+            None => Box::pin(read::state(&self.inbox, &message.group, &ticket.id)).await?,
         };
         run.job.wanted = state.event().is_some_and(|event| self.handler.wants(&event.kind));
         let cx = Context::new(self.inbox.now(), self.timing);
         let Step { changes, action } = decide(&state, &run.job, &run.input, &cx);
         if let Action::Read(need) = action {
-            read::more(&self.inbox, &mut state, need).await?;
+            Box::pin(read::more(&self.inbox, &mut state, need)).await?;
             run.state = Some(state);
             return Ok(None);
         }
@@ -134,10 +134,10 @@ impl<H: Handler> Worker<H> {
             numbers::note(&self.inbox, event, self.timing.retention).await?;
         }
         let declares_outage = changes.trouble.as_ref().is_some_and(|trouble| !trouble.to_strand.is_empty());
-        commit(&self.inbox, &mut state, changes, self.timing).await?;
+        Box::pin(commit(&self.inbox, &mut state, changes, self.timing)).await?;
         if declares_outage && state.chat.turn().is_none() {
             // If this fails, the monitor does it.
-            let _ = catch_up::strand_earlier(&self.inbox, self.timing).await;
+            let _ = Box::pin(catch_up::strand_earlier(&self.inbox, self.timing)).await;
         }
         (run.input, state.ahead) = (Input::Ticket, None);
         if matches!(action, Action::Ask { .. }) {

@@ -25,12 +25,7 @@ pub fn check_erased(world: &World, chat: &str, id: Option<&EventId>, began: Inst
         let is_blank = record.is_erased() && record.body.is_empty() && record.chat.is_none();
         // Nothing leads to the chunks of a delivery that crashed before its record. The monitor removes them.
         let has_chunks = with_chunks.contains(&record.id) && event.stored != event.erased;
-        promise!(
-            oracle,
-            !is_meant || (is_blank && !has_chunks),
-            "erase: {} is still there",
-            record.id
-        );
+        promise!(oracle, !is_meant || (is_blank && !has_chunks), "erase: {} is still there", record.id);
     }
 }
 

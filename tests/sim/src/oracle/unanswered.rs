@@ -80,8 +80,7 @@ impl Oracle {
             };
             let may_be_answered = to_chat()
                 .any(|sent| self.is_later(sent, turn) && !self.is_known_to_have_failed(sent, Tick::MAX));
-            let is_answered = !self.erasing.contains(chat)
-                && !(is_handed_off && turn.replays > 0)
+            let is_answered = !(self.erasing.contains(chat) || is_handed_off && turn.replays > 0)
                 && to_chat().any(|sent| self.surely_answers(sent, turn));
             promise!(
                 self,

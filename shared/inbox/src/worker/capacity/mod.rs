@@ -20,7 +20,7 @@ const LIGHT: usize = 16;
 const MAX_GAIN: f64 = 8.0;
 /// How often the gain is halved by a failure, and by rising latency. It doubles in the time of each call.
 /// A refusal costs its turn an attempt, so the next is not risked for some time.
-const AFTER_FAILURE: f64 = 12.0;
+const AFTER_FAILURE: f64 = 14.0;
 const AFTER_LATENCY: f64 = 5.0;
 /// Latency is rising once it is twice the light one, and this much more.
 const JITTER: f64 = 0.05;
@@ -44,6 +44,10 @@ struct Window {
     /// How many calls have ended, and how many of them with an answer.
     ended: usize,
     answers: usize,
+    /// The number of the latest call to have been answered.
+    last_answered: usize,
+    /// First attempts, and retries.
+    series: [Series; 2],
     /// The smoothed latency in seconds: of the calls begun under a light load, and of all.
     light: Option<f64>,
     recent: f64,
@@ -57,6 +61,15 @@ struct Window {
     is_passing: bool,
     /// When a turn last ended.
     left_at: Instant,
+}
+
+/// Calls of one kind, numbered from 1.
+#[derive(Default)]
+struct Series {
+    calls: usize,
+    latest_at: Option<Instant>,
+    /// The last two to have been refused.
+    refused: [usize; 2],
 }
 
 /// One turn's place, until this is dropped.
@@ -74,6 +87,16 @@ struct Call {
     ended: usize,
     answers: usize,
     is_light: bool,
+    is_retry: bool,
+    /// Its number in its [`Series`].
+    place: usize,
+}
+
+impl Call {
+    /// Calls are numbered in the order in which they began.
+    fn number(&self) -> usize {
+        self.asking + self.ended + 1
+    }
 }
 
 /// What a call has shown of the agent's load.
@@ -97,6 +120,8 @@ impl Capacity {
             asking: 0,
             ended: 0,
             answers: 0,
+            last_answered: 0,
+            series: Default::default(),
             light: None,
             recent: 0.0,
             full_at: None,
@@ -139,15 +164,18 @@ impl Capacity {
 impl Window {
     /// Whether a slot is free, and if not, whether a turn may be let past.
     fn room(&self) -> (bool, bool) {
-        let silence = MIN_SILENCE.max(Duration::from_secs_f64(2.0 * self.light.unwrap_or_default()));
         let may_run = self.turns < self.ceiling;
-        let may_pass = !self.is_passing && self.heard_at.elapsed() > silence;
+        let may_pass = !self.is_passing && self.heard_at.elapsed() > self.silence();
         (may_run && self.held < self.limit as usize, may_run && may_pass)
+    }
+
+    fn silence(&self) -> Duration {
+        MIN_SILENCE.max(Duration::from_secs_f64(2.0 * self.light.unwrap_or_default()))
     }
 
     fn take(&mut self, is_passing: bool) {
         if self.turns == 0 && self.left_at.elapsed() > MIN_SILENCE {
-            (self.limit, self.heard_at) = (LIGHT as f64, Instant::now());
+            (self.limit, self.slowed, self.heard_at) = (LIGHT as f64, None, Instant::now());
         }
         (self.turns, self.held) = (self.turns + 1, self.held + 1);
         self.is_passing |= is_passing;
@@ -159,6 +187,7 @@ impl Window {
         self.recent = self.light.map_or(latency, |_| smooth(self.recent));
         let light = self.light.map_or(latency, |light| if call.is_light { smooth(light) } else { light });
         (self.light, self.answers, self.heard_at) = (Some(light), self.answers + 1, Instant::now());
+        self.last_answered = self.last_answered.max(call.number());
 
         if self.recent > 2.0 * light + JITTER {
             self.limit = (self.limit - 0.5).max(self.limit.min(LIGHT as f64));
@@ -172,6 +201,19 @@ impl Window {
             let safe = rate * good_time + overtaken as f64;
             let grown = self.limit.max(self.held as f64) + MAX_GAIN / self.halvings(latency).exp2();
             self.limit = grown.min(safe).min(self.ceiling as f64).max(self.limit);
+        }
+    }
+
+    /// An agent that is full refuses call after call. One that refuses some customers does so only when
+    /// their retries come together, so retries count only while there is nothing else to go by.
+    fn refused(&mut self, call: &Call) {
+        let refused = &mut self.series[usize::from(call.is_retry)].refused;
+        let mut places = [refused[0], refused[1], call.place];
+        *refused = [places[1], places[2]];
+        places.sort_unstable();
+        let has_firsts = self.series[0].latest_at.is_some_and(|at| at.elapsed() < self.silence());
+        if places[0] > 0 && places[2] - places[0] == 2 && !(call.is_retry && has_firsts) {
+            self.cut(self.asking.max(1));
         }
     }
 
@@ -189,14 +231,25 @@ impl Window {
 }
 
 impl Slot {
-    pub(crate) fn asking(&mut self) {
+    pub(crate) fn asking(&mut self, is_retry: bool) {
         let window = &mut *self.capacity.window.lock();
         let (at, is_passing) = (Instant::now(), std::mem::take(&mut self.is_passing));
         if is_passing {
             (window.is_passing, window.heard_at) = (false, at);
         }
+        let series = &mut window.series[usize::from(is_retry)];
+        (series.calls, series.latest_at) = (series.calls + 1, Some(at));
+        let place = series.calls;
         let Window { asking, ended, answers, .. } = *window;
-        self.call = Some(Call { at, asking, ended, answers, is_light: is_passing || asking < LIGHT });
+        self.call = Some(Call {
+            at,
+            asking,
+            ended,
+            answers,
+            is_light: is_passing || asking < LIGHT,
+            is_retry,
+            place,
+        });
         window.asking += 1;
         if window.held >= window.limit as usize {
             window.full_at = Some(at);
@@ -210,10 +263,12 @@ impl Slot {
             (window.asking, window.ended) = (window.asking - 1, window.ended + 1);
             match heard {
                 Heard::Answer => window.answered(&call),
-                // It has room for the calls that it has not refused.
-                Heard::Refusal => window.cut(window.asking.max(1)),
-                Heard::Timeout => window.cut((call.asking / 2).max(2)),
-                Heard::Nothing => {}
+                Heard::Refusal => window.refused(&call),
+                // One that a later call has overtaken was in no queue.
+                Heard::Timeout if window.last_answered < call.number() => {
+                    window.cut((call.asking / 2).max(2))
+                }
+                Heard::Timeout | Heard::Nothing => {}
             }
         }
         window.held -= usize::from(std::mem::take(&mut self.is_held));

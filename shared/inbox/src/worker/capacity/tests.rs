@@ -19,7 +19,8 @@ struct Agent {
     slots: usize,
     /// Whether a call that finds no slot waits for one.
     queues: bool,
-    /// A call takes between these many seconds. One in a chat named `hang…` never ends.
+    /// A call takes between these many seconds. One in a chat named `hang…` never ends, and one in
+    /// `blocked…` is refused.
     seconds: [f64; 2],
 }
 
@@ -77,12 +78,14 @@ async fn turn(
     message: Received,
     mut slot: Slot,
 ) {
-    slot.asking();
+    slot.asking(seen.lock().chats.get(&message.group).is_some_and(|(failures, _)| *failures > 0));
     let at_once = slot.capacity.window.lock().asking;
     let call = async {
         sleep(Duration::from_millis(1)).await;
         let permit = if agent.queues { slots.acquire().await.ok() } else { slots.try_acquire().ok() };
-        let Some(_permit) = permit else { return Heard::Refusal };
+        let Some(_permit) = permit.filter(|_| !message.group.as_str().starts_with("blocked")) else {
+            return Heard::Refusal;
+        };
         let [least, most] = if message.group.as_str().starts_with("hang") { [1e6; 2] } else { agent.seconds };
         sleep(Duration::from_secs_f64(least + (most - least) * fastrand::f64())).await;
         Heard::Answer
@@ -99,7 +102,11 @@ async fn turn(
             Verdict::Delete
         } else {
             *failures += 1;
-            Verdict::Retry(Duration::from_millis(25) * (1 << (*failures).min(9)))
+            if *failures == 6 {
+                Verdict::Bury
+            } else {
+                Verdict::Retry(Duration::from_millis(25) * (1 << *failures))
+            }
         }
     };
     queue.settle(&message, verdict).await;
@@ -149,5 +156,23 @@ async fn turns_that_hang_keep_a_later_one_waiting_for_seconds_at_most() {
                 "{after} {name}"
             );
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn chats_that_are_refused_or_hang_do_not_slow_the_others() {
+    for name in ["blocked", "hang"] {
+        let run = Run::start(Agent { slots: 100_000, queues: true, seconds: [1.0, 1.0] }, 5000);
+        for second in 0..100 {
+            for tenth in 0..5 {
+                run.write(&format!("chat{second}-{tenth}-"), 9, 1).await;
+                sleep(Duration::from_millis(1)).await;
+                run.write(&format!("{name}{second}-{tenth}-"), 1, 1).await;
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        sleep(Duration::from_secs(3)).await;
+        let answered = run.seen.lock().chats.values().filter(|(_, at)| at.is_some()).count();
+        assert_eq!(answered, 4500, "{name}");
     }
 }
