@@ -1,6 +1,6 @@
 //! The rules of whasp-inbox, with no knowledge of AWS or SQL.
 //!
-//! A bot author needs only [`Handler`], [`Turn`], [`Reply`] and [`Failure`]:
+//! A bot author needs only [`Handler`], [`Turn`], [`Reply`](struct@Reply) and [`Failure`]:
 //!
 //! ```
 //! use whasp_inbox_core::{Failure, Reply, Turn};
