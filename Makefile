@@ -98,7 +98,7 @@ mutants: .tools/dev/installed
 # Each change to the state machine must fail one of the tests beside it.
 rule-mutants: .tools/bin/cargo-mutants
 	.tools/bin/cargo-mutants mutants --package whasp-inbox-core --file 'shared/inbox/src/rules/*.rs' \
-		--output "$(TARGET)" -- --lib
+		--output "$(TARGET)" -- --lib rules::
 
 soak: .tools/dev/installed
 	cargo build --locked --release --package whasp-inbox

@@ -30,7 +30,7 @@ pub(crate) enum Depth {
     Recent,
     /// Until there is a full history for a turn, given the times of its forming and its last message.
     /// The messages that have been folded into it are no part of that.
-    History { formed_at: Time, written_at: Time, arrived_before: Time, carried: usize },
+    History { formed_at: Time, written_at: Time, arrived_before: Time, carried: usize, is_replay: bool },
     /// To the turns that are known to be answered.
     Unanswered,
     /// As far as a worker can afford.
@@ -82,8 +82,11 @@ impl<'a> Reader<'a> {
         match depth {
             Depth::Recent => {}
             // Turns are formed in nearly the order of arrival, and a backlog may lie in between.
-            Depth::History { formed_at, written_at, arrived_before, .. } => {
-                reader.walk(group, None, PAGE, before(Time(i64::MAX), Time(i64::MAX))).await?;
+            Depth::History { formed_at, written_at, arrived_before, is_replay, .. } => {
+                // What whasp has delivered late may be too old for the chat to name, and matter to a replay.
+                let has_latest = before(Time(i64::MAX), Time(i64::MAX));
+                let is_enough = |read: &Transcript| if is_replay { !read.has_more } else { has_latest(read) };
+                reader.walk(group, None, PAGE, is_enough).await?;
                 reader
                     .walk(group, Some(formed_at + TICKET_SKEW), PAGE, before(formed_at, written_at))
                     .await?;
@@ -271,8 +274,8 @@ pub(crate) async fn for_attempt(
 
     let mut reader = Reader::new(inbox, &state.chat);
     reader.add_events(events).await?;
-    let depth =
-        Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried: turn.carried.len() };
+    let (carried, is_replay) = (turn.carried.len(), turn.replayed_at.is_some());
+    let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried, is_replay };
     let mut reader = reader.read_on(&state.group, &state.chat, depth).await?;
     let reports: Vec<_> = reader.reports.values().filter(|it| ids.contains(&it.id)).map(Report::of).collect();
     for report in &reports {

@@ -23,7 +23,8 @@ impl Oracle {
         }
         let (formed, claimed, own) = (seen.formed, seen.claimed, [&seen.carried[..], &seen.events].concat());
         let all: Vec<_> = turn.history.iter().chain(&turn.newer).collect();
-        self.check_true(&format!("the transcript of {id}"), chat, &all, claimed);
+        let read = if seen.is_unfenced && self.erasing.contains(chat) { 0 } else { claimed };
+        self.check_true(&format!("the transcript of {id}"), chat, &all, read);
         promise!(
             self,
             !all.iter().any(|entry| own.iter().any(|it| it.as_str() == entry.text)),

@@ -53,6 +53,8 @@ struct TurnSeen {
     /// When its first attempt was counted, and its latest.
     formed: Tick,
     claimed: Tick,
+    /// Whether its chat was not stored before that, so that an `erase` just then had nothing to change.
+    is_unfenced: bool,
     used: u32,
     /// The handler's calls since the last replay, and the last one's attempt number.
     calls: u32,
@@ -148,6 +150,7 @@ pub struct Oracle {
     dismissed: BTreeSet<EventId>,
     running: BTreeSet<String>,
     erasing: BTreeSet<String>,
+    stored_chats: BTreeSet<String>,
     stalled: BTreeSet<GroupId>,
 }
 

@@ -19,7 +19,10 @@ impl Watcher for Arc<Mutex<Oracle>> {
     fn document(&self, key: &str, new: Option<&Document>) {
         let oracle = &mut *self.lock();
         oracle.trace(format_args!("{key} {}", new.map_or("removed", |new| &new.detail)));
-        let Some(new) = new else { return oracle.backlog_written(key, None) };
+        let Some(new) = new else {
+            oracle.stored_chats.remove(key);
+            return oracle.backlog_written(key, None);
+        };
         oracle.tick += 1;
         match key.split('#').next() {
             Some("chat") => oracle.chat_written(&serde_json::from_str(&new.detail).expect("a chat"), new),
@@ -120,6 +123,7 @@ impl Oracle {
             document.key
         );
         self.backlog_written(&document.key, Some(chat));
+        let is_new = self.stored_chats.insert(document.key.clone());
         let (tick, Some(turn)) = (self.tick, chat.turn()) else { return };
         let seen = self.turn_written(turn);
         let began_at = turn.attempts.last().map(|attempt| attempt.at);
@@ -127,6 +131,7 @@ impl Oracle {
         if seen.attempt_at.map(|(at, _)| at) != began_at {
             (seen.claimed, seen.attempt_at, seen.has_begun) =
                 (tick, began_at.map(|at| (at, Instant::now())), false);
+            seen.is_unfenced = is_new;
             if turn.is_probe {
                 (seen.calls, seen.attempt, seen.ended) = (0, 0, None);
                 self.probed(&turn.id);
