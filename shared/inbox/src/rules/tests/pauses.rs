@@ -231,3 +231,11 @@ fn an_operator_pauses_resumes_and_speaks() {
     let changes = sending.step(Input::Sent { index: 0, throttled: secs(0), result: Ok(None) }).changes;
     assert_eq!((chat(&changes).answered_until, &chat(&changes).recent[..]), (at(0.0), &[id("a")][..]));
 }
+
+#[test]
+fn a_persons_message_whose_pause_would_be_over_begins_none() {
+    let Given { state, cx, .. } = watchful(given());
+    let pauses = |at| super::super::quiet::person_wrote(&mut state.chat.clone(), at, &cx).is_some();
+    let limit = cx.now - cx.timing.pause_for;
+    assert_eq!((pauses(limit), pauses(limit.next())), (false, true));
+}

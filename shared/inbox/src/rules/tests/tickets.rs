@@ -39,6 +39,7 @@ fn a_waiting_event_goes_the_way_of_its_type() {
             "Delete; a done, log skipped, log seen",
         ),
         (unwanted(""), "prepare a#0"),
+        (unwanted("").with(Record { noted: true, ..event("a", "inbox.say", 0.0) }), "prepare a#0"),
         (unwanted("message.sent"), "ReadReport"),
         (given().with(Record { noted: true, ..event("a", "message.failed", 0.0) }), "prepare a#0"),
         (given().and(|it| it.state.events.clear()), "Delete; log norecord"),
@@ -67,6 +68,9 @@ fn the_chats_turn_goes_first_when_it_is_due() {
         (given().backing_off(turn("a", 1), 0.0).fate("a", damaged(true)), "prepare a#1"),
         (given().filed(turn("a", 1), done()).backing_off(turn("a", 1), 0.0), "Restart; idle"),
     ]);
+    let again = given().backing_off(turn("a", 1), 5.0).and(|it| it.job.receipt = "new".into());
+    let changes = again.step(Input::Ticket).changes;
+    assert!(matches!(&chat(&changes).phase, Phase::BackingOff { receipt, .. } if receipt == "new"));
 }
 
 #[test]
