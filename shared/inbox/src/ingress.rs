@@ -139,6 +139,7 @@ impl Ingress {
         if !self.inbox.erasure(&echo.group()).await?.names(&Report::of(echo).line) {
             return Ok(());
         }
+        chunks::delete(&self.inbox, echo).await?;
         let tombstone =
             Record { version: Version::fresh(), ..echo.erased(self.inbox.now() + Erasure::KEPT_FOR) };
         self.inbox.store.commit(vec![Write::Event(echo.version, Row::from(&tombstone))]).await

@@ -173,6 +173,8 @@ impl<'a> Reader<'a> {
         let mut turns = Vec::new();
         for record in events {
             if is_loose_report(&record) {
+                // It has been given a turn if its message was reported as failed afterwards.
+                turns.extend((record.status() == Status::Done).then(|| record.id.clone()));
                 self.reports.insert(record.id.clone(), record);
             } else if record.is_waiting_message() {
                 self.waiting.insert(record.id.clone(), record);

@@ -9,7 +9,7 @@ use whasp_inbox_core::{EventId, Time};
 use super::{Oracle, Sent, Tick, TurnSeen, promise};
 use crate::link::Process;
 use crate::whasp::{RECEIVED, RESPONDER};
-use crate::world::World;
+use crate::world::{MAX_SKEW, World};
 
 pub async fn check_conversations(world: &Arc<World>) {
     let inbox = Process::new(world, &world.queue, false).inbox();
@@ -78,8 +78,17 @@ impl Oracle {
                     sent.message.chat.as_deref() == Some(chat) && !(is_handed_off && sent.is_by_bot)
                 })
             };
-            let may_be_answered = to_chat()
-                .any(|sent| self.is_later(sent, turn) && !self.is_known_to_have_failed(sent, Tick::MAX));
+            // Only clocks, which differ, order a `say` and a message that waits out an outage.
+            let is_close = |sent: &Sent| {
+                let is_near = |id| self.events[id].delivery.created_at < sent.message.created_at + MAX_SKEW;
+                !sent.is_by_bot
+                    && self.chats.get(chat).is_some_and(|it| it.was_stranded)
+                    && turn.events.iter().all(is_near)
+            };
+            let may_be_answered = to_chat().any(|sent| {
+                (self.is_later(sent, turn) || is_close(sent))
+                    && !self.is_known_to_have_failed(sent, Tick::MAX)
+            });
             let is_answered = !(self.erasing.contains(chat) || is_handed_off && turn.replays > 0)
                 && to_chat().any(|sent| self.surely_answers(sent, turn));
             promise!(
