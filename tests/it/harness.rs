@@ -129,9 +129,12 @@ impl Harness {
         let (folder, outside) = (tempfile::tempdir().unwrap(), Arc::new(Outside::default()));
         let db = Database::create(&folder.path().join("inbox.db")).unwrap();
         let inbox = Inbox { store: db.clone(), queue: outside.clone(), clock: outside.clone() };
-        let timing = Settings::read(&Source(&|name| (name == "BURST_WINDOW").then(|| burst_window.into())))
-            .unwrap()
-            .timing;
+        let setting = |name: &str| match name {
+            "BURST_WINDOW" => Some(burst_window.into()),
+            "REPLY_LIMIT" => Some("off".into()),
+            _ => None,
+        };
+        let timing = Settings::read(&Source(&setting)).unwrap().timing;
         Self {
             ingress: Ingress { inbox: inbox.clone(), keys: Cached::fixed(keys()), checks_erasures: true },
             worker: Worker::new(inbox.clone(), Arc::new(Obedient(outside.clone())), outside.clone(), timing),
