@@ -5,7 +5,7 @@ use whasp_inbox_core::backend::{Chat, GroupId, Status, StoredTurn};
 use whasp_inbox_core::{EventId, Turn};
 
 use super::writes::error;
-use super::{Oracle, TurnSeen, promise};
+use super::{EventSeen, Oracle, TurnSeen, promise};
 use crate::whasp::RECEIVED;
 use crate::world::{MINUTE, SECOND, World};
 
@@ -105,8 +105,16 @@ pub fn check_caught_up(world: &World) {
             oracle.turns.iter().filter(|(_, turn)| turn.was_stranded).map(|(id, _)| id).collect();
         let is_whole = dead.is_empty() || (chats.len() < 3 && came_back.is_empty());
         promise!(oracle, is_whole, "P13: turns of {chats:?} are dead after a plain outage");
+        // SQS can hide a letter behind one that stays in its chat.
+        let may_be_hidden = |id: &EventId| {
+            let stays = |it: &EventSeen| {
+                it.status == Some(Status::Dead) && it.delivery.chat == oracle.events[id].delivery.chat
+            };
+            letters.iter().any(|letter| stays(&oracle.events[&letter.id]))
+        };
         let letter = letters
             .iter()
+            .filter(|letter| !may_be_hidden(&letter.id))
             .find(|letter| came_back.iter().any(|id| oracle.turns[*id].events.contains(&letter.id)));
         promise!(oracle, letter.is_none(), "P13: {letter:?} is still in the dead-letter queue");
         if !came_back.is_empty() {

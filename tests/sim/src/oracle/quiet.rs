@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use whasp_inbox_core::EventId;
 use whasp_inbox_core::backend::{Delivery, Outcome, Status, StoredTurn};
 
+use super::writes::error;
 use super::{EventSeen, Oracle, promise};
 use crate::whasp::{RECEIVED, RESPONDER};
 use crate::world::{MAX_LAG, MAX_SKEW, SECOND, TIGHT_LIMIT};
@@ -54,7 +55,8 @@ impl Oracle {
 
     pub(super) fn formed(&mut self, turn: &StoredTurn) {
         // What is dismissed or dies as damaged is no turn that the handler gets.
-        if !self.is_message(&turn.id) || (turn.carried.is_empty() && self.events[&turn.id].damaged) {
+        let is_damaged = self.events[&turn.id].damaged || error(turn).starts_with("damaged");
+        if !self.is_message(&turn.id) || (turn.carried.is_empty() && is_damaged) {
             return;
         }
         let folded = std::mem::take(&mut self.chat(&self.chat_of(&turn.id)).folded);

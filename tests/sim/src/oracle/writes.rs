@@ -107,6 +107,10 @@ impl Oracle {
             (seen.events, seen.formed) = (events, self.tick);
             self.formed(turn);
         }
+        // A replay that is folded again leads the turn that it led before, if that runs next.
+        if turn.used > 0 && self.turns[id].outcome.is_none() {
+            turn.carried.iter().for_each(|carried| self.unfold(carried));
+        }
         self.answer_written(turn);
         let seen = self.turns.get_mut(id).expect("it has been seen");
         seen.hands_off = turn.hands_off;
