@@ -37,7 +37,7 @@ test: tools released
 
 # The console, in the Chromium on PATH or the one that CHROMIUM names.
 test-browser: tools
-	cargo build --locked --workspace
+	cargo build --locked --workspace --all-targets
 	$(DEV)/pytest -n0 tests/browser
 
 lint: tools dependency-check lint-page
