@@ -127,7 +127,11 @@ impl Unanswered<'_> {
             let may_need_person = !needs_person && chat.may_need_person();
             if chat.may_be_waiting() && (whole || turns.is_empty() || may_need_person) {
                 let transcript = read::transcript(self.0, group, &chat, *depth).await?;
-                for Filed { turn, standing } in transcript.unanswered(&chat) {
+                // A replay is among the latest turns, and the person's answer to its handoff may not be.
+                let is_sure = |Filed { turn, .. }: &&Filed| {
+                    matches!(depth, Depth::Unanswered) || !turn.hands_off || turn.replayed_at.is_none()
+                };
+                for Filed { turn, standing } in transcript.unanswered(&chat).filter(is_sure) {
                     needs_person |= turn.hands_off || standing.outcome() == Some(&Outcome::Paused);
                     turns.insert((turn.at, turn.events().cloned().collect()));
                 }

@@ -46,7 +46,9 @@ pub(crate) async fn has_message(inbox: &Inbox, state: &State, arrival: Time) -> 
 async fn person_wrote_at(inbox: &Inbox, state: &State, arrival: Time) -> Result<Option<Time>, Fault> {
     let mut reports = waiting(inbox, state, MESSAGE_SENT, arrival - TICKET_SKEW, PAGE).await?;
     reports.extend(state.event().filter(|it| it.kind == MESSAGE_SENT && it.fate == Fate::Waiting).cloned());
-    for report in reports.iter().rev().filter(|report| !report.noted).map(Report::of) {
+    let mut reports: Vec<_> = reports.iter().filter(|report| !report.noted).map(Report::of).collect();
+    reports.sort_by_key(Report::written_at);
+    for report in reports.into_iter().rev() {
         let mut transcript = for_report(inbox, state, &report).await?;
         transcript.hold(state.chat.turn());
         if matches!(transcript.apply(&report), Matched::Added(_))
