@@ -4,16 +4,25 @@ import http.client
 import json
 import os
 import random
+import sqlite3
 import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from mocks import signed
 from receivers import message, until
 
 EVENTS, KILLS = int(os.environ.get("SOAK_EVENTS", 5000)), int(os.environ.get("SOAK_KILLS", 10))
 SENDERS, CHATS_EACH = 16, 40
+
+
+def has_worn_turn(serve):
+    """A turn that kills keep cutting short must get to finish, since six would make it dead."""
+    worn = """SELECT 1 FROM documents WHERE key GLOB 'chat#*' AND detail GLOB '*"used":[3-6]*'"""
+    with closing(sqlite3.connect(serve.folder / "inbox.db")) as db:
+        return db.execute(worn).fetchall()
 
 
 def test_nothing_is_lost_doubled_or_reordered(unstarted, agent, whasp):
@@ -62,9 +71,9 @@ def test_nothing_is_lost_doubled_or_reordered(unstarted, agent, whasp):
         try:
             for kill in range(1, KILLS + 1):
                 until(lambda kill=kill: len(repeats) * 5 >= EVENTS * kill // (KILLS + 1))
-                # The turns that the last kill cut short get to finish, or six kills would make them dead.
                 sent = len(whasp.calls)
                 until(lambda sent=sent: len(whasp.calls) > sent + 200 or not serve.status()["pending"])
+                until(lambda: not has_worn_turn(serve))
                 time.sleep(random.random() / 50)
                 serve.crash()
             for done in senders:
