@@ -25,7 +25,7 @@ FIRST ?= 0
 NODE ?= node
 FUZZ_SECONDS ?= 30
 
-.PHONY: test test-browser lint lint-page tools released watch sim mutants rule-mutants soak fuzz bench install-check deploy-check dependency-check
+.PHONY: test test-browser lint lint-page tools released watch sim mutants rule-mutants soak fuzz bench bench-recovery install-check deploy-check dependency-check
 .NOTPARALLEL:
 
 test: tools released
@@ -131,6 +131,10 @@ bench: tools .tools/node-peer/dist/index.mjs .tools/restate-peer/node_modules
 	cargo build --locked --release --package whasp-inbox
 	$(DEV)/python tests/bench/main.py --target "$(TARGET)" --only "$(ONLY)" --guide "$(GUIDE)" \
 		--node "$(NODE)" --peers .tools
+
+bench-recovery: tools
+	cargo build --locked --workspace --all-targets
+	PYTHONPATH=dev:tests/e2e $(DEV)/python tests/bench/recovery.py
 
 dependency-check: .tools/dev/installed
 	$(DEV)/python dev/dependency_check.py

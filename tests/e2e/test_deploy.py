@@ -1,11 +1,12 @@
 """The template as a user deploys it, with nothing changed afterwards."""
 
 import json
+import time
 
 import pytest
 
 from mocks import API_KEY, request
-from receivers import CHAT, message, until
+from receivers import CHAT, chat, message, until
 from stacks import Stack, deploy
 
 
@@ -66,3 +67,29 @@ def test_a_stack_goes_from_no_secret_to_answering_and_burying(aws, agent, whasp,
         )
     )
     assert len(stack.items()) > 5, "the table outlives the stack"
+
+
+@pytest.mark.long
+def test_the_parameters_of_a_conversation_reach_the_functions(aws, agent, whasp, packages):
+    urls = {"AgentUrl": agent.url, "WhaspApiUrl": whasp.url, "BurstWindowSeconds": 0, "RetryBaseSeconds": 1}
+    given = {"RetryFor": "0s", "PauseFor": "3d", "PauseOnSent": "true", "StateRetention": "10d"}
+    deploy(aws, "tuned", packages, **urls, **given, ReplyLimit="2/1h,9/24h")
+    stack = Stack(aws, "tuned", packages, whasp)
+    stack.store_secrets()
+    agent.usual = lambda call: (503, b"") if call.json["chat"] == CHAT else (200, {"reply": "ok", "state": 1})
+    dead = stack.say("sekrit in an outage")
+    looping = [stack.say(f"sekrit {number}", chat(0)) for number in range(3)]
+    stack.say("sekrit, Ann here", chat(1), kind="message.sent")
+    taken_over = stack.converse("sekrit for Ann", chat=chat(1))
+    outcomes = [outcome for _, outcome in stack.fates([*looping, *taken_over])]
+    assert outcomes == ["replied", "replied", "paused", "paused"]
+    assert (stack.show(dead)["status"], stack.status()["stranded"]) == ("dead", 0)
+
+    def days_until(seconds):
+        return round((seconds - time.time()) / 86400)
+
+    items = {item["pk"]["S"]: item for item in stack.items()}
+    assert days_until(int(items[f"state#{chat(0)}"]["expires_at"]["N"])) == 10
+    assert days_until(json.loads(items[f"chat#{chat(1)}"]["detail"]["S"])["pause"]["until"] / 1e6) == 3
+    assert stack.variables("MonitorFunction")["RETRY_FOR"] == "0s"
+    aws.client("cloudformation").delete_stack(StackName="tuned")

@@ -32,8 +32,7 @@ def refuse_poison(agent):
 @pytest.mark.parametrize("fault", ["agent refuses connections", "agent answers 500", "whasp answers 503"])
 def test_every_chat_is_answered_in_order_after_an_outage_with_a_restart_in_it(inbox, agent, whasp, fault):
     on_aws = isinstance(inbox, Stack)
-    # ministack works on one chat at a time.
-    chats = [chat(number) for number in range(5 if on_aws else 50)]
+    chats = [chat(number) for number in range(50)]
     if fault == "agent refuses connections":
         agent = Agent(listening=False)
         recover = agent.listen
