@@ -11,6 +11,7 @@ use rusqlite::{Connection, OpenFlags};
 use whasp_inbox_core::backend::{FORMAT, Fault};
 use whasp_inbox_core::{EventId, Time};
 
+use crate::cache::{Cache, Change};
 use crate::schema;
 use crate::space::Space;
 use crate::writer::Writer;
@@ -51,6 +52,7 @@ pub struct Database {
     /// Reads run on the caller's thread: each is a short walk of an index, and in WAL mode none
     /// waits for a commit.
     reader: Mutex<Connection>,
+    pub(crate) cache: Arc<Cache>,
     pub(crate) writer: Writer,
     /// Whether an earlier release was serving the file, which was therefore not migrated.
     is_old_serves: bool,
@@ -89,8 +91,9 @@ impl Database {
             schema::migrate(&mut writer)?;
         }
         let in_place = stays_in_place(&writer, &path)?;
-        let writer = Writer::start(writer, Space::new(path.clone()), in_place)?;
-        Ok(Arc::new(Self { reader: Mutex::new(reader), writer, path, is_old_serves }))
+        let cache = Arc::new(Cache::new(connect(&path)?));
+        let writer = Writer::start(writer, Space::new(path.clone()), cache.clone(), in_place)?;
+        Ok(Arc::new(Self { reader: Mutex::new(reader), cache, writer, path, is_old_serves }))
     }
 
     /// Takes the right to serve the file.
@@ -133,9 +136,11 @@ impl Database {
             );
             loop {
                 let sql = sql.clone();
-                if self.writer.write(move |db| db.prepare_cached(&sql)?.execute([now.0])).await?
-                    < EXPIRED_AT_ONCE
-                {
+                let remove = move |db: &Connection| {
+                    let removed = db.prepare_cached(&sql)?.execute([now.0])?;
+                    Ok((removed, Change::of_rows(removed)))
+                };
+                if self.writer.change(None, remove).await? < EXPIRED_AT_ONCE {
                     break;
                 }
             }
@@ -148,8 +153,13 @@ impl Database {
         let sql = "UPDATE records SET detail = 'status ' || status || ': ' || detail, status = 'dead', expires_at = NULL
                    WHERE status < 'dead' OR (status > 'dead' AND status < 'done')
                    OR (status > 'done' AND status < 'pending') OR status > 'pending' RETURNING CAST(id AS BLOB)";
-        let repair = move |db: &Connection| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect();
-        let ids: Vec<Vec<u8>> = self.writer.write(repair).await?;
+        let repair = move |db: &Connection| {
+            let ids =
+                db.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<Vec<Vec<u8>>, _>>()?;
+            let change = Change::of_rows(ids.len());
+            Ok((ids, change))
+        };
+        let ids = self.writer.change(None, repair).await?;
         ids.iter()
             .for_each(|id| tracing::error!(event_id = EventId::new(id).as_str(), cause = "damaged", "dead"));
         Ok(())

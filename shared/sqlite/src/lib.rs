@@ -5,6 +5,7 @@
 //! commit. Other processes reach that queue through the [`Mailbox`].
 
 mod backup;
+mod cache;
 mod database;
 mod documents;
 mod mailbox;

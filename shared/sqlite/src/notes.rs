@@ -4,6 +4,7 @@ use rusqlite::{Connection, OptionalExtension};
 use whasp_inbox_core::backend::Fault;
 
 use crate::Database;
+use crate::cache::Change;
 
 /// The name of such a value.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +50,9 @@ impl Database {
     /// Proves that a delivery could be stored now.
     pub async fn check_writable(&self) -> Result<(), Fault> {
         let sql = "REPLACE INTO notes VALUES (?1, hex(randomblob(4)))";
-        self.writer.write_first(0, |db| db.execute(sql, [Note::WriteCheck.name()]).map(drop)).await
+        self.writer
+            .change(Some(0), |db| db.execute(sql, [Note::WriteCheck.name()]).map(|_| ((), Change::Nothing)))
+            .await
     }
 
     /// Durably writes a value.

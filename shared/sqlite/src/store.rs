@@ -9,6 +9,7 @@ use whasp_inbox_core::backend::{
 };
 use whasp_inbox_core::{EventId, Time};
 
+use crate::cache::Change;
 use crate::{Database, documents};
 
 fn event_id(row: &rusqlite::Row<'_>) -> rusqlite::Result<EventId> {
@@ -44,18 +45,18 @@ fn select(db: &Connection, id: &EventId) -> rusqlite::Result<Option<Row>> {
     db.prepare_cached(sql)?.query_row((id.as_str(), hash(id.as_str())), read).optional()
 }
 
+// SQLite rewrites the index entries of every column that an UPDATE names, changed or not.
+const DETAIL: &str = "UPDATE records SET stamp = ?2, detail = ?3 WHERE rowid = ?1";
+const STATUS: &str =
+    "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5 WHERE rowid = ?1";
+const ALL: &str = "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5, chat = ?6, body = ?7 WHERE rowid = ?1";
+
 /// Where an event is, if it has this version, and the statement that makes it like `row`.
 fn plan_update(
     db: &Connection,
     expected: Version,
     row: &Row,
 ) -> rusqlite::Result<Option<(i64, &'static str)>> {
-    // SQLite rewrites the index entries of every column that an UPDATE names, changed or not.
-    const DETAIL: &str = "UPDATE records SET stamp = ?2, detail = ?3 WHERE rowid = ?1";
-    const STATUS: &str =
-        "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5 WHERE rowid = ?1";
-    const ALL: &str = "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5, chat = ?6, body = ?7 WHERE rowid = ?1";
-
     let mut check = db.prepare_cached(
         "SELECT rowid, status = ?3 AND expires_at IS ?4, chat IS ?5 AND body = ?6
          FROM records WHERE id = ?1 AND id_hash = ?7 AND stamp = ?2",
@@ -71,12 +72,13 @@ fn plan_update(
 }
 
 /// Makes the writes if every version is as expected, and says whether it did.
-fn apply(db: &Connection, writes: &[Write]) -> rusqlite::Result<bool> {
+fn apply(db: &Connection, writes: Vec<Write>) -> rusqlite::Result<(bool, Change)> {
+    const REFUSED: (bool, Change) = (false, Change::Nothing);
     let (mut events, mut others) = (Vec::new(), Vec::new());
-    for write in writes {
+    for write in &writes {
         let (expected, key, document) = match write {
             Write::Event(expected, row) => {
-                let Some(plan) = plan_update(db, *expected, row)? else { return Ok(false) };
+                let Some(plan) = plan_update(db, *expected, row)? else { return Ok(REFUSED) };
                 events.push((plan, row));
                 continue;
             }
@@ -85,10 +87,11 @@ fn apply(db: &Connection, writes: &[Write]) -> rusqlite::Result<bool> {
         };
         let found = documents::find(db, key)?;
         if expected.is_some_and(|expected| expected != found.map_or(Version::NONE, |(_, version)| version)) {
-            return Ok(false);
+            return Ok(REFUSED);
         }
         others.push((found.map(|(rowid, _)| rowid), document));
     }
+    let leaves_a_chat = events.iter().any(|((_, sql), _)| *sql == ALL);
     for ((rowid, sql), row) in events {
         let (expires_at, chat) = (row.expires_at.map(|at| at.0), row.chat.as_ref().map(GroupId::as_str));
         let values =
@@ -98,17 +101,17 @@ fn apply(db: &Connection, writes: &[Write]) -> rusqlite::Result<bool> {
         update.execute(&values[..used])?;
     }
     others.into_iter().try_for_each(|(rowid, document)| documents::replace(db, rowid, document))?;
-    Ok(true)
+    Ok((true, if leaves_a_chat { Change::Unknown } else { Change::Wrote(writes) }))
 }
 
 /// Reads each key in one transaction, so that the file is locked and checked for changes once.
 fn select_all<K, T>(
     db: &Connection,
-    keys: &[K],
+    keys: &[&K],
     select: impl Fn(&Connection, &K) -> rusqlite::Result<Option<T>>,
-) -> rusqlite::Result<Vec<T>> {
+) -> rusqlite::Result<Vec<Option<T>>> {
     let _snapshot = (keys.len() > 1).then(|| db.unchecked_transaction()).transpose()?;
-    keys.iter().filter_map(|key| select(db, key).transpose()).collect()
+    keys.iter().map(|key| select(db, key)).collect()
 }
 
 /// One index range, in order. Arrival times that are equal are ordered by id.
@@ -156,7 +159,7 @@ impl Store for Database {
         let (size, row) = (row.body.len() + row.detail.len(), row.clone());
         let insert = move |db: &Connection| {
             if let Some(existing) = select(db, &row.id)? {
-                return Ok(Some(existing));
+                return Ok((Some(existing), Change::Nothing));
             }
             let sql = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
             db.prepare_cached(sql)?.execute(params![
@@ -171,26 +174,36 @@ impl Store for Database {
                 row.detail,
                 &row.body[..],
             ])?;
-            Ok(None)
+            Ok((
+                None,
+                Change::Inserted(
+                    row.chat,
+                    Listed { id: row.id, kind: row.kind, received_at: row.received_at },
+                ),
+            ))
         };
-        self.writer.write_first(size, insert).await
+        self.writer.change(Some(size), insert).await
     }
 
     async fn events(&self, ids: &[EventId]) -> Result<Vec<Row>, Fault> {
-        self.read(|db| select_all(db, ids, select))
+        self.cache.events(ids, |ids| self.read(|db| select_all(db, ids, select)))
     }
 
     async fn documents(&self, keys: &[String]) -> Result<Vec<Document>, Fault> {
-        self.read(|db| select_all(db, keys, |db, key| documents::select(db, key)))
+        self.cache.documents(keys, |keys| {
+            self.read(|db| select_all(db, keys, |db, key| documents::select(db, key)))
+        })
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<(), Fault> {
-        self.writer.write(move |db| apply(db, &writes)).await?.then_some(()).ok_or(Fault::Conflict)
+        self.writer.change(None, |db| apply(db, writes)).await?.then_some(()).ok_or(Fault::Conflict)
     }
 
     async fn list(&self, filter: &Filter, limit: usize) -> Result<Vec<Listed>, Fault> {
         if filter.chat.is_some() || filter.status.is_some() {
-            return self.read(|db| range(db, filter, filter.status, limit));
+            return self
+                .cache
+                .list(filter, limit, || self.read(|db| range(db, filter, filter.status, limit)));
         }
         let ranges: Vec<_> = self.read(|db| {
             let _snapshot = db.unchecked_transaction()?;
@@ -212,9 +225,10 @@ impl Store for Database {
     async fn put_chunk(&self, key: &ChunkKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
         let (sql, key, size) = ("REPLACE INTO parts VALUES (?1, ?2, ?3, ?4, ?5)", key.clone(), bytes.len());
         let put = move |db: &Connection| {
-            db.execute(sql, (key.id.as_str(), key.digest, key.index, written_at.0, &bytes[..]))
+            db.execute(sql, (key.id.as_str(), key.digest, key.index, written_at.0, &bytes[..]))?;
+            Ok(((), Change::Nothing))
         };
-        self.writer.write_first(size, put).await.map(drop)
+        self.writer.change(Some(size), put).await
     }
 
     async fn get_chunk(&self, key: &ChunkKey) -> Result<Option<Bytes>, Fault> {

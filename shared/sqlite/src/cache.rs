@@ -1,0 +1,242 @@
+//! What has lately been read or written, so that a chat's next turn need not read it again.
+//!
+//! SQLite drops a reader's pages at each commit, which makes every read of a busy file a cold one.
+//! This cache follows our own commits instead. It is used only while the file has had no other, by
+//! whatever program, so it never gives out what a read of the file would not.
+
+use parking_lot::{Mutex, MutexGuard};
+use quick_cache::{Equivalent, Weighter};
+use rusqlite::Connection;
+use whasp_inbox_core::backend::{Document, Filter, GroupId, Listed, Row, Write};
+use whasp_inbox_core::{EventId, Time};
+
+const BUDGET: u64 = 32 << 20;
+/// About what an entry takes besides its texts.
+const ENTRY_BYTES: usize = 400;
+/// A chat with more recent events than this is listed from the file.
+const MAX_ARRIVALS: usize = 64;
+
+/// What a job of the writer has done to the events and documents.
+pub(crate) enum Change {
+    Nothing,
+    Inserted(Option<GroupId>, Listed),
+    /// None of these has moved an event out of its chat.
+    Wrote(Vec<Write>),
+    Unknown,
+}
+
+impl Change {
+    /// Of a statement that has changed so many rows.
+    pub fn of_rows(rows: usize) -> Self {
+        if rows == 0 { Self::Nothing } else { Self::Unknown }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key<T> {
+    Event(T),
+    Document(T),
+    Arrivals(T),
+}
+
+impl Key<&str> {
+    fn owned(&self) -> Key<String> {
+        match *self {
+            Self::Event(id) => Key::Event(id.into()),
+            Self::Document(key) => Key::Document(key.into()),
+            Self::Arrivals(chat) => Key::Arrivals(chat.into()),
+        }
+    }
+}
+
+impl Equivalent<Key<String>> for Key<&str> {
+    fn equivalent(&self, other: &Key<String>) -> bool {
+        match (self, other) {
+            (Self::Event(ours), Key::Event(theirs))
+            | (Self::Document(ours), Key::Document(theirs))
+            | (Self::Arrivals(ours), Key::Arrivals(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
+enum Kept {
+    Absent,
+    Event(Row),
+    Document(Document),
+    /// Every event of a chat that has arrived since this time, in the listing's order.
+    Arrivals(Time, Vec<Listed>),
+}
+
+#[derive(Clone)]
+struct Bytes;
+
+impl Weighter<Key<String>, Kept> for Bytes {
+    fn weight(&self, _: &Key<String>, kept: &Kept) -> u64 {
+        let bytes = match kept {
+            Kept::Absent => 0,
+            Kept::Event(row) => row.body.len() + row.detail.len(),
+            Kept::Document(document) => document.detail.capacity(),
+            Kept::Arrivals(_, entries) => entries.len() * ENTRY_BYTES / 2,
+        };
+        (ENTRY_BYTES + bytes) as u64
+    }
+}
+
+struct Entries {
+    /// A connection that does nothing but notice commits.
+    watch: Connection,
+    /// Its `data_version` when the entries were last known to agree with the file.
+    agreed_at: Option<i64>,
+    kept: quick_cache::unsync::Cache<Key<String>, Kept, Bytes>,
+}
+
+pub(crate) struct Cache(Mutex<Entries>);
+
+/// A number that changes when any other connection commits.
+pub(crate) fn data_version(db: &Connection) -> Option<i64> {
+    db.prepare_cached("PRAGMA data_version").and_then(|mut it| it.query_row([], |row| row.get(0))).ok()
+}
+
+impl Cache {
+    pub fn new(watch: Connection) -> Self {
+        let kept = quick_cache::unsync::Cache::with_weighter(BUDGET as usize / 1024, BUDGET, Bytes);
+        Self(Mutex::new(Entries { watch, agreed_at: None, kept }))
+    }
+
+    /// Takes in a commit. `is_alone` is asked afterwards whether nobody else has committed since the last.
+    pub fn follow(&self, changes: Vec<Change>, is_alone: impl FnOnce() -> bool) {
+        let mut entries = self.0.lock();
+        entries.agreed_at = data_version(&entries.watch);
+        match is_alone() {
+            true => changes.into_iter().for_each(|change| entries.apply(change)),
+            false => entries.apply(Change::Unknown),
+        }
+    }
+
+    /// The entries, unless the file has had a commit that they do not show.
+    fn current(&self) -> Option<MutexGuard<'_, Entries>> {
+        let entries = self.0.lock();
+        (entries.agreed_at.is_some() && entries.agreed_at == data_version(&entries.watch)).then_some(entries)
+    }
+
+    /// The entries, for adding what has been read since they agreed at this version. A commit that
+    /// has come meanwhile is yet to be followed, and will put that right.
+    fn still_at(&self, version: Option<i64>) -> Option<MutexGuard<'_, Entries>> {
+        Some(self.0.lock()).filter(|entries| version.is_some() && entries.agreed_at == version)
+    }
+
+    pub fn events<E>(
+        &self,
+        ids: &[EventId],
+        read: impl FnOnce(&[&EventId]) -> Result<Vec<Option<Row>>, E>,
+    ) -> Result<Vec<Row>, E> {
+        let open = |kept: &Kept| if let Kept::Event(row) = kept { Some(row.clone()) } else { None };
+        self.get(ids, |id| Key::Event(id.as_str()), Kept::Event, open, read)
+    }
+
+    pub fn documents<E>(
+        &self,
+        keys: &[String],
+        read: impl FnOnce(&[&String]) -> Result<Vec<Option<Document>>, E>,
+    ) -> Result<Vec<Document>, E> {
+        let open = |kept: &Kept| if let Kept::Document(it) = kept { Some(it.clone()) } else { None };
+        self.get(keys, |key| Key::Document(key), Kept::Document, open, read)
+    }
+
+    fn get<N, T: Clone, E>(
+        &self,
+        names: &[N],
+        key: fn(&N) -> Key<&str>,
+        keep: fn(T) -> Kept,
+        open: fn(&Kept) -> Option<T>,
+        read: impl FnOnce(&[&N]) -> Result<Vec<Option<T>>, E>,
+    ) -> Result<Vec<T>, E> {
+        let (entries, mut found, mut missing) = (self.current(), Vec::with_capacity(names.len()), Vec::new());
+        for name in names {
+            match entries.as_ref().and_then(|entries| entries.kept.get(&key(name))) {
+                Some(kept) => found.extend(open(kept)),
+                None => missing.push(name),
+            }
+        }
+        let version = entries.and_then(|entries| entries.agreed_at);
+        if missing.is_empty() {
+            return Ok(found);
+        }
+        let items = read(&missing)?;
+        if let Some(mut entries) = self.still_at(version) {
+            for (name, item) in missing.into_iter().zip(&items) {
+                entries.kept.insert(key(name).owned(), item.clone().map_or(Kept::Absent, keep));
+            }
+        }
+        found.extend(items.into_iter().flatten());
+        Ok(found)
+    }
+
+    /// A listing. Only the one that each turn makes is kept: all of a chat since some time.
+    pub fn list<E>(
+        &self,
+        filter: &Filter,
+        limit: usize,
+        read: impl FnOnce() -> Result<Vec<Listed>, E>,
+    ) -> Result<Vec<Listed>, E> {
+        let Filter { chat: Some(chat), since: Some(since), status: None, until: None, after: None, .. } =
+            filter
+        else {
+            return read();
+        };
+        let (key, entries) = (Key::Arrivals(chat.as_str()), self.current());
+        if let Some(Kept::Arrivals(from, all)) = entries.as_ref().and_then(|entries| entries.kept.get(&key))
+            && from <= since
+        {
+            let later = all[all.partition_point(|entry| entry.received_at < *since)..].iter();
+            return Ok(match filter.newest_first {
+                true => later.rev().take(limit).cloned().collect(),
+                false => later.take(limit).cloned().collect(),
+            });
+        }
+        let version = entries.and_then(|entries| entries.agreed_at);
+        let listed = read()?;
+        if let Some(mut entries) = self.still_at(version).filter(|_| listed.len() < limit.min(MAX_ARRIVALS)) {
+            let mut all = listed.clone();
+            all.sort_by(|a, b| place(a).cmp(&place(b)));
+            entries.kept.insert(key.owned(), Kept::Arrivals(*since, all));
+        }
+        Ok(listed)
+    }
+}
+
+fn place(entry: &Listed) -> (Time, &EventId) {
+    (entry.received_at, &entry.id)
+}
+
+impl Entries {
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Nothing => {}
+            Change::Unknown => self.kept.clear(),
+            Change::Inserted(chat, entry) => {
+                self.kept.remove(&Key::Event(entry.id.as_str()));
+                if let Some(chat) = chat {
+                    self.arrived(&chat, entry);
+                }
+            }
+            Change::Wrote(writes) => writes.into_iter().for_each(|write| match write {
+                Write::Event(_, row) => _ = self.kept.remove(&Key::Event(row.id.as_str())),
+                Write::Put(_, it) => self.kept.insert(Key::Document(it.key.clone()), Kept::Document(it)),
+                Write::Delete(_, key) => _ = self.kept.remove(&Key::Document(key)),
+            }),
+        }
+    }
+
+    fn arrived(&mut self, chat: &GroupId, entry: Listed) {
+        let Some(mut kept) = self.kept.peek_mut(&Key::Arrivals(chat.as_str())) else { return };
+        let Kept::Arrivals(since, all) = &mut *kept else { return };
+        if let Err(index) = all.binary_search_by(|other| place(other).cmp(&place(&entry))) {
+            all.insert(index, entry);
+        }
+        if all.len() > MAX_ARRIVALS {
+            *since = all.remove(0).received_at.max(*since) + std::time::Duration::from_micros(1);
+        }
+    }
+}
