@@ -12,7 +12,7 @@ use whasp_inbox_core::settings::{Source, Timing};
 use whasp_inbox_sqlite::{Database, Mailbox, OpenError};
 
 use crate::file_secret;
-use crate::setup::Setup;
+use crate::setup::{Noted, Setup};
 use crate::target::Common;
 
 pub enum Backend {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use whasp_inbox_core::backend::{Fault, digest};
 use whasp_inbox_sqlite::{Database, Note};
 
-use crate::setup::{LOOK_AT_FILE, Setup};
+use crate::setup::{LOOK_AT_FILE, Noted, Setup};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Issued {

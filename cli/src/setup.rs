@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use whasp_inbox_core::Time;
 use whasp_inbox_core::backend::Clock;
@@ -10,6 +11,20 @@ use whasp_inbox_sqlite::{Database, Note};
 
 /// How soon `serve` notices what other commands have left in the file.
 pub const LOOK_AT_FILE: Duration = Duration::from_millis(100);
+
+/// What is kept as a note in the file.
+pub trait Noted: Default + Serialize + DeserializeOwned {
+    const NOTE: Note;
+
+    /// One that is damaged must not keep `serve` from starting, which writes it afresh.
+    fn read(db: &Database) -> Result<Self> {
+        Ok(db.note(Self::NOTE)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+    }
+
+    async fn write(&self, db: &Database) -> Result<()> {
+        Ok(db.set_note(Self::NOTE, serde_json::to_string(self)?).await?)
+    }
+}
 
 /// How a receiver is set up. It holds no secret.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,15 +48,8 @@ pub struct Setup {
     pub warnings: Vec<String>,
 }
 
-impl Setup {
-    pub fn read(db: &Database) -> Result<Self> {
-        // One that is damaged must not keep `serve` from starting, which writes it afresh.
-        Ok(db.note(Note::Serve)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
-    }
-
-    pub async fn write(&self, db: &Database) -> Result<()> {
-        Ok(db.set_note(Note::Serve, serde_json::to_string(self)?).await?)
-    }
+impl Noted for Setup {
+    const NOTE: Note = Note::Serve;
 }
 
 /// So many 401s with no good delivery among them are not a stranger's.
@@ -59,15 +67,11 @@ pub struct Observed {
     pub whasp_error: Option<String>,
 }
 
+impl Noted for Observed {
+    const NOTE: Note = Note::Observed;
+}
+
 impl Observed {
-    pub fn read(db: &Database) -> Result<Self> {
-        Ok(db.note(Note::Observed)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
-    }
-
-    pub async fn write(&self, db: &Database) -> Result<()> {
-        Ok(db.set_note(Note::Observed, serde_json::to_string(self)?).await?)
-    }
-
     /// Takes in the status of the answer to a delivery. A flood of 401s changes this once a minute.
     pub fn answered(&mut self, status: u16, clock: &dyn Clock) {
         match status {

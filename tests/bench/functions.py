@@ -25,6 +25,8 @@ WRITE, READ, SQS, INVOKE, GB_SECOND, LOG_GB, STORED_GB = (
 )
 # Lambda gives a whole core at 1,769 MB. The waits are assumed, since stand-ins answer at once.
 MEMORY_MB, CORE_MB, AWS_CALL_MS, WHASP_CALL_MS = 128, 1769, 8, 200
+# In seconds. A turn reads again what came in the five before the turn before it.
+CUSTOMERS_PAUSE = 5.1
 
 
 class Function:
@@ -171,9 +173,11 @@ class Bench:
                 units = {name: services.units[name] for name in ("write", "read", "stored bytes")}
                 return calls | cpu | units | {"log bytes": ingress.logged() + worker.logged()}
 
-            for number in range(18):
+            for number in range(15):
                 if number == 12:
                     before = reading()
+                if number >= 11:
+                    time.sleep(CUSTOMERS_PAUSE)
                 for chat in range(50):
                     ingress.deliver(url_event(*delivery(f"+1555555{chat:04}")))
                 time.sleep(0.03)
@@ -182,7 +186,7 @@ class Bench:
                     if echoes and services.sent:
                         ingress.deliver(url_event(*delivery(kind="message.sent", **services.sent.pop())))
             return {"events": 1 + echoes} | {
-                name: (total - before[name]) / 300 for name, total in reading().items()
+                name: (total - before[name]) / 150 for name, total in reading().items()
             }
 
     def ready(self, command):
@@ -259,7 +263,7 @@ def run(folder, built, node):
         "1 KB reply": partial(bench.conversations, 1000),
         "200, and message.sent": partial(bench.conversations, echoes=True),
     }
-    used = side_by_side("One exchange, through ingress and worker", kinds, 5)
+    used = side_by_side("One exchange, through ingress and worker", kinds, 1)
     side_by_side("Dollars per million", {kind: partial(bill, row) for kind, row in used.items()}, 1)
     large = {
         "4 MiB": partial(bench.worker_peak, 1, 4 * 2**20 - 1000),

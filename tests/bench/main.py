@@ -1,12 +1,14 @@
-"""`make bench`: every figure in docs/performance.md. Linux only."""
+"""`make bench`: the figures in docs/performance.md. Linux only."""
 
 import argparse
 import shlex
 import tempfile
 from pathlib import Path
 
+import acknowledging
+import agents
+import commands
 import functions
-import machine
 import replies
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -14,7 +16,7 @@ parser.add_argument("--target", type=Path, required=True, help="Cargo's target f
 parser.add_argument("--peers", type=Path, required=True, help="the folder that has the built peers")
 parser.add_argument("--node", required=True, help="Node's program")
 parser.add_argument("--guide", help="the command that runs the receiver in whasp's guide on 127.0.0.1:$PORT")
-parser.add_argument("--only", choices=["functions", "replies", "serve", ""], default="")
+parser.add_argument("--only", choices=["functions", "replies", "agents", "serve", "commands", ""], default="")
 args = parser.parse_args()
 target, peers = args.target.resolve(), args.peers.resolve()
 cli = target / "release/whasp-inbox"
@@ -25,7 +27,11 @@ with tempfile.TemporaryDirectory() as scratch:
         functions.run(Path(scratch), target / "lambda", node)
     if args.only in ("", "replies"):
         replies.run(cli, args.node, peers / "restate-peer")
+    if args.only in ("", "agents"):
+        agents.run(cli, args.node, peers / "restate-peer")
     if args.only in ("", "serve"):
         if not args.guide:
             print("\nGUIDE is not set, so serve is measured with no peer beside it.")
-        machine.run(Path(scratch), cli, args.guide)
+        acknowledging.run(Path(scratch), cli, args.guide)
+    if args.only in ("", "commands"):
+        commands.run(Path(scratch), cli)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import queue
 import ssl
 import subprocess
@@ -144,7 +145,7 @@ class Services:
                 credentials = json.dumps({"WHASP_API_KEY": "bench", "AGENT_TOKEN": "bench"})
                 return {"SecretString": credentials if request["SecretId"] == "credentials" else SECRET}
             case "/agent":
-                return {"reply": "x" * self.reply_bytes}
+                return {"reply": os.urandom(self.reply_bytes // 2).hex()}
             case "/v1/messages":
                 self.sent.append(
                     {"id": f"msg_{uuid.uuid4().hex}", "chat": request["to"], "text": request["text"]}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 import uuid
+import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -175,8 +176,13 @@ class Stack(Receiver):
         self.invoke("MonitorFunction", {})
 
     def items(self):
+        """Every item, with a deflated document given as a plain one."""
         pages = self.dynamodb.get_paginator("scan").paginate(TableName=self.table)
-        return [item for page in pages for item in page["Items"]]
+        items = [item for page in pages for item in page["Items"]]
+        for item in items:
+            if "body" in item and not item["pk"]["S"].startswith(("event#", "part#")):
+                item["detail"] = {"S": zlib.decompress(item.pop("body")["B"], wbits=-15).decode()}
+        return items
 
     def receive(self, queue):
         found = self.sqs.receive_message(

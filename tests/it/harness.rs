@@ -166,7 +166,7 @@ impl Harness {
     pub async fn work(&self) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
         for ticket in self.tickets() {
-            verdicts.push(self.worker.work(&ticket).await);
+            verdicts.push(self.worker.work(&ticket, None).await);
         }
         verdicts
     }

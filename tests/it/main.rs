@@ -11,4 +11,5 @@ mod secrets;
 mod settings;
 mod signatures;
 mod simulation;
+mod sqlite_cache;
 mod worker;

@@ -44,7 +44,7 @@ async fn a_turn_that_crashed_six_times_is_marked_dead_and_stays_dead() {
         assert_eq!(it.tickets(), []);
         it.pass(MINUTE * 600);
     }
-    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
+    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
 }
 
 #[tokio::test]

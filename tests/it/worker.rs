@@ -12,12 +12,15 @@ async fn waits(text: &str) -> Vec<f64> {
     let it = Harness::new("0s");
     it.post("evt", message("a", text)).await;
     let (ticket, mut waits) = (it.tickets().remove(0), Vec::new());
-    while let Verdict::Retry(wait) = it.worker.work(&ticket).await {
-        assert!(matches!(it.worker.work(&ticket).await, Verdict::Wait(_)), "an early ticket is no attempt");
+    while let Verdict::Retry(wait) = it.worker.work(&ticket, None).await {
+        assert!(
+            matches!(it.worker.work(&ticket, None).await, Verdict::Wait(_)),
+            "an early ticket is no attempt"
+        );
         waits.push(wait.as_secs_f64());
         it.pass(wait);
     }
-    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
+    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
     assert_eq!(it.texts().len(), 6);
     let record = it.record("evt").await.unwrap();
     assert_eq!((record.status(), record.expires_at()), (Status::Dead, None));
@@ -105,6 +108,6 @@ async fn a_ticket_from_a_later_release_is_not_acted_on_or_deleted() {
     it.post("evt", message("a", "hi")).await;
     let mut ticket = it.tickets().remove(0);
     ticket.body = ticket.body.replace(r#""format":1"#, r#""format":3"#);
-    assert_eq!(it.worker.work(&ticket).await, Verdict::Bury);
+    assert_eq!(it.worker.work(&ticket, None).await, Verdict::Bury);
     assert!(it.record("evt").await.unwrap().fate == Fate::Waiting);
 }

@@ -15,7 +15,7 @@ use whasp_inbox_http::reqwest::Url;
 use crate::backend::Backend;
 use crate::flags::{Flags, SECRET, Secret};
 use crate::output;
-use crate::setup::Setup;
+use crate::setup::{Noted, Setup};
 use crate::target::{Common, webhook_url};
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use super::Lost;
 use crate::backend::Backend;
 use crate::file_secret;
 use crate::output::counted;
-use crate::setup::{Observed, REFUSALS_RUNNING};
+use crate::setup::{Noted, Observed, REFUSALS_RUNNING};
 
 /// whasp gives up on a delivery after this long.
 const REDELIVERY: Duration = Duration::from_secs(8 * 60 * 60);

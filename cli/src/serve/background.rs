@@ -14,7 +14,7 @@ use whasp_inbox_core::backend::{
 };
 use whasp_inbox_sqlite::{Database, Mailbox};
 
-use crate::setup::{LOOK_AT_FILE, Observed};
+use crate::setup::{LOOK_AT_FILE, Noted, Observed};
 
 /// A `serve` that keeps restarting must not keep fetching whasp's whole list.
 const FIRST_ASK: Duration = Duration::from_secs(20);
@@ -55,7 +55,9 @@ impl<H: Handler> Background<H> {
         loop {
             let (message, slot) = self.capacity.next(&self.queue).await;
             let (worker, queue) = (self.worker.clone(), self.queue.clone());
-            tokio::spawn(async move { queue.settle(&message, worker.work_in(&message, slot).await).await });
+            tokio::spawn(
+                async move { queue.settle(&message, worker.work(&message, Some(slot)).await).await },
+            );
         }
     }
 

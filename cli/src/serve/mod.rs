@@ -37,7 +37,7 @@ use self::stdout::Stdout;
 use crate::backend::cannot_use;
 use crate::file_secret;
 use crate::flags::{self, Flags, SECRET, Secret};
-use crate::setup::Setup;
+use crate::setup::{Noted, Setup};
 use crate::target::Common;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:3000";

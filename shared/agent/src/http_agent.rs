@@ -1,7 +1,7 @@
 //! A bot behind a URL.
 
 use secrecy::ExposeSecret;
-use whasp_inbox_core::backend::Answer;
+use whasp_inbox_core::backend::{AGENT_UNREACHABLE, Answer};
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
 use whasp_inbox_http::reqwest::header::CONTENT_TYPE;
 use whasp_inbox_http::reqwest::{self, Client};
@@ -9,6 +9,8 @@ use whasp_inbox_http::reqwest::{self, Client};
 use crate::answer::read_answer;
 
 const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
+/// About what a turn or an entry of its history takes as JSON, besides its text.
+const ENTRY_BYTES: usize = 200;
 
 /// POSTs each turn to `AGENT_URL`, and takes the `reply` from the answer.
 pub struct HttpAgent {
@@ -40,7 +42,8 @@ impl Handler for HttpAgent {
         }
         // A buffer that had to grow would hold a large turn twice over.
         let events: usize = turn.events.iter().map(|event| event.json().len()).sum();
-        let mut body = Vec::with_capacity(2 * events + 4096);
+        let said: usize = turn.history.iter().chain(&turn.newer).map(|it| it.text.len() + ENTRY_BYTES).sum();
+        let mut body = Vec::with_capacity(2 * events + said + ENTRY_BYTES);
         serde_json::to_writer(&mut body, &turn)?;
         let mut request = self.client.post(&self.url).header(CONTENT_TYPE, "application/json").body(body);
         let is_message = turn.is_message();
@@ -50,7 +53,7 @@ impl Handler for HttpAgent {
         }
         let answer = whasp_inbox_http::call(request, MAX_RESPONSE_BYTES)
             .await
-            .map_err(|failure| failure.class("agent unreachable"))?;
+            .map_err(|failure| failure.class(AGENT_UNREACHABLE))?;
         if matches!(answer.status.as_u16(), 401 | 403) {
             self.settings.credentials.invalidate().await;
         }

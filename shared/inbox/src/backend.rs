@@ -4,6 +4,7 @@
 pub use crate::catch_up::{CatchUp, Stranded};
 pub use crate::chunks::{MAX_INLINE_BYTES, read_body};
 pub use crate::event::{MESSAGE_RECEIVED, MESSAGE_SENT, SAY, repair_surrogates};
+pub use crate::failure::AGENT_UNREACHABLE;
 pub use crate::handler::Answer;
 pub use crate::ids::{GroupId, digest};
 pub use crate::inbox::Inbox;

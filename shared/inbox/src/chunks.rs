@@ -51,7 +51,7 @@ pub(crate) async fn insert(
 async fn write(inbox: &Inbox, record: &mut Record, event: Option<&Event>) -> Result<(), Fault> {
     let (body, line) =
         (std::mem::take(&mut record.body), Line::of_event(event, By::Customer, record.received_at));
-    record.chunks = Some(Chunks {
+    record.chunks = Some(Box::new(Chunks {
         digest: digest(&body),
         bytes: body.len(),
         json_bytes: event.map(|event| event.json().len()),
@@ -59,7 +59,7 @@ async fn write(inbox: &Inbox, record: &mut Record, event: Option<&Event>) -> Res
         created_at: Some(line.at),
         message_id: line.id,
         media: line.media,
-    });
+    }));
     let keys = keys(record);
     let put = |(key, chunk)| inbox.store.put_chunk(key, body.slice_ref(chunk), record.received_at);
     try_join_all(keys.iter().zip(body.chunks(CHUNK_BYTES)).map(put)).await.map(drop)

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+/// The class of a call to the agent that got no answer. It is also unavailable if it got no connection.
+pub const AGENT_UNREACHABLE: &str = "agent unreachable";
+
 /// A failed attempt. `?` makes one from any error, to be retried.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {

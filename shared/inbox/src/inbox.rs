@@ -1,6 +1,6 @@
 //! The store, the queue and the clock together, in terms of events, turns and chats.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,60 +55,60 @@ impl Inbox {
 
     /// Those of the events that exist, in the order of `ids`, each once.
     pub async fn records(&self, ids: &[EventId]) -> Result<Vec<Record>, Fault> {
-        let mut found = self.rows(ids).await?;
-        Ok(ids.iter().filter_map(|id| found.remove(id)).map(Record::from).collect())
+        Ok(self.rows(ids).await?.map(Record::from).collect())
     }
 
-    async fn rows(&self, ids: &[EventId]) -> Result<BTreeMap<EventId, Row>, Fault> {
-        let mut found = BTreeMap::new();
-        for page in distinct(ids.iter().cloned()).chunks(PAGE) {
-            found.extend(self.store.events(page).await?.into_iter().map(|row| (row.id.clone(), row)));
+    async fn rows(&self, ids: &[EventId]) -> Result<impl Iterator<Item = Row>, Fault> {
+        let (wanted, mut found) = (distinct(ids.to_vec()), vec![None; ids.len()]);
+        for page in wanted.chunks(PAGE) {
+            for row in self.store.events(page).await? {
+                if let Ok(index) = wanted.binary_search(&row.id) {
+                    found[index] = Some(row);
+                }
+            }
         }
-        Ok(found)
+        Ok(ids.iter().filter_map(move |id| found[wanted.binary_search(id).ok()?].take()))
     }
 
-    async fn documents(
-        &self,
-        keys: impl IntoIterator<Item = String>,
-    ) -> Result<BTreeMap<String, Document>, Fault> {
-        let mut found = BTreeMap::new();
+    /// Those of the documents that exist, in the order of their keys.
+    async fn documents(&self, keys: Vec<String>) -> Result<Vec<Document>, Fault> {
+        let mut found = Vec::new();
         for page in distinct(keys).chunks(PAGE) {
-            found.extend(self.store.documents(page).await?.into_iter().map(|it| (it.key.clone(), it)));
+            found.append(&mut self.store.documents(page).await?);
         }
+        found.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         Ok(found)
     }
 
-    /// Those of the filed turns that exist and are not damaged.
+    /// Those of the filed turns that exist and are not damaged, in the order of their ids.
+    pub(crate) async fn turn_list(&self, ids: &[EventId]) -> Result<Vec<Filed>, Fault> {
+        let documents = self.documents(ids.iter().map(stored::turn_key).collect()).await?;
+        let is_absent = |id: &&EventId| {
+            documents.binary_search_by_key(&Some(id.as_str()), |it| stored::turn_of(&it.key)).is_err()
+        };
+        let absent: Vec<_> = ids.iter().filter(is_absent).cloned().collect();
+        let mut turns = Vec::with_capacity(ids.len());
+        turns.extend(self.rows(&absent).await?.filter_map(|row| format1::turn(&row)));
+        turns.extend(documents.iter().filter_map(stored::content));
+        turns.sort_unstable_by(|a, b| a.turn.id.cmp(&b.turn.id));
+        Ok(turns)
+    }
+
+    /// The same, by id.
     pub async fn turns(&self, ids: &[EventId]) -> Result<BTreeMap<EventId, Filed>, Fault> {
-        let documents = self.documents(ids.iter().map(stored::turn_key).collect::<Vec<_>>()).await?;
-        let absent: Vec<_> =
-            ids.iter().filter(|id| !documents.contains_key(&stored::turn_key(id))).cloned().collect();
-        let mut turns: Vec<_> = self.rows(&absent).await?.values().filter_map(format1::turn).collect();
-        turns.extend(documents.values().filter_map(stored::content));
-        Ok(turns.into_iter().map(|filed| (filed.turn.id.clone(), filed)).collect())
+        Ok(self.turn_list(ids).await?.into_iter().map(|filed| (filed.turn.id.clone(), filed)).collect())
     }
 
     /// A chat as it is stored. One that is absent or damaged is blank.
     pub async fn chat(&self, group: &GroupId) -> Result<Chat, Fault> {
-        Ok(self
-            .chats(std::slice::from_ref(group))
-            .await?
-            .pop_first()
-            .map(|(_, chat)| chat)
-            .unwrap_or_default())
+        let found = self.store.documents(&[stored::chat_key(group)]).await?;
+        Ok(found.first().map(read_chat).unwrap_or_default())
     }
 
     /// Those of the chats that are stored.
     pub async fn chats(&self, groups: &[GroupId]) -> Result<BTreeMap<GroupId, Chat>, Fault> {
-        let documents = self.documents(groups.iter().map(stored::chat_key).collect::<Vec<_>>()).await?;
-        let read = |(key, document): (String, Document)| {
-            let content = stored::content(&document);
-            if content.is_none() && document.version != Version::NONE {
-                error!("a chat's summary is damaged, and is made again from its events");
-            }
-            Some((stored::group_of(&key)?, Chat { version: document.version, ..content.unwrap_or_default() }))
-        };
-        Ok(documents.into_iter().filter_map(read).collect())
+        let documents = self.documents(groups.iter().map(stored::chat_key).collect()).await?;
+        Ok(documents.iter().filter_map(|it| Some((stored::group_of(&it.key)?, read_chat(it)))).collect())
     }
 
     pub(crate) async fn erasure(&self, group: &GroupId) -> Result<Erasure, Fault> {
@@ -175,8 +175,7 @@ impl Inbox {
             }
             let of_kind = |entry: &Listed| filter.kinds.is_empty() || filter.kinds.contains(&entry.kind);
             let ids: Vec<_> = listed.into_iter().filter(of_kind).map(|entry| entry.id).collect();
-            let mut rows = self.rows(&ids).await?;
-            let current = ids.iter().filter_map(|id| rows.remove(id)).filter(|row| {
+            let current = self.rows(&ids).await?.filter(|row| {
                 filter.status.is_none_or(|status| status == row.status)
                     && (filter.chat.is_none() || filter.chat == row.chat)
             });
@@ -198,8 +197,18 @@ impl Inbox {
     }
 }
 
-fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    items.into_iter().collect::<BTreeSet<_>>().into_iter().collect()
+fn read_chat(document: &Document) -> Chat {
+    let content = stored::content(document);
+    if content.is_none() && document.version != Version::NONE {
+        error!("a chat's summary is damaged, and is made again from its events");
+    }
+    Chat { version: document.version, ..content.unwrap_or_default() }
+}
+
+fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
 }
 
 /// [`Inbox::visit`], for items that are at hand.

@@ -14,6 +14,9 @@ use crate::rules::Verdict;
 use crate::ticket::{Received, Ticket};
 
 const LONG_POLL: Duration = Duration::from_secs(1);
+/// Where `due` has the tickets that have not failed, and those that have.
+const FRESH: usize = 0;
+const FAILED: usize = 1;
 
 /// The queue of `serve`. It has one consumer, which settles every message that it takes, so there
 /// is no visibility timeout and no count of receives.
@@ -27,8 +30,7 @@ pub struct LocalQueue {
 struct State {
     /// No group here is empty.
     groups: HashMap<GroupId, VecDeque<Ticket>>,
-    /// The groups whose first ticket is not out, by when it is due: those that have not failed, and
-    /// those that have.
+    /// The groups whose first ticket is not out, by when it is due.
     due: [BTreeSet<(Instant, GroupId)>; 2],
 }
 
@@ -61,8 +63,8 @@ impl LocalQueue {
     pub(crate) fn newest(&self) -> Option<Received> {
         let mut state = self.state.lock();
         let now = (Instant::now(), GroupId::from_stored(char::MAX.into()));
-        let entry = state.due[0].range(..now).next_back()?.clone();
-        state.due[0].remove(&entry);
+        let entry = state.due[FRESH].range(..now).next_back()?.clone();
+        state.due[FRESH].remove(&entry);
         Some(state.hand_out(entry.1))
     }
 
@@ -70,7 +72,7 @@ impl LocalQueue {
     pub(crate) fn put_first(&self, group: GroupId, ticket: Ticket, due: Instant) {
         let mut state = self.state.lock();
         if !state.groups.contains_key(&group) {
-            state.due[0].insert((due, group.clone()));
+            state.due[FRESH].insert((due, group.clone()));
         }
         state.groups.entry(group).or_insert_with(|| VecDeque::with_capacity(1)).push_front(ticket);
     }
@@ -81,7 +83,7 @@ impl LocalQueue {
             Verdict::Delete | Verdict::Bury => _ = self.delete(message).await,
             Verdict::Wait(wait) => _ = self.postpone(message, wait).await,
             Verdict::Retry(wait) => {
-                self.state.lock().due[1].insert((Instant::now() + wait, message.group.clone()));
+                self.state.lock().due[FAILED].insert((Instant::now() + wait, message.group.clone()));
                 self.changed.notify_one();
             }
         }
@@ -93,7 +95,7 @@ impl LocalQueue {
     }
 
     fn schedule(&self, state: &mut State, group: &GroupId, wait: Duration) {
-        state.due[0].insert((Instant::now() + wait, group.clone()));
+        state.due[FRESH].insert((Instant::now() + wait, group.clone()));
         self.changed.notify_one();
     }
 

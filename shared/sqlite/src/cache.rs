@@ -7,7 +7,7 @@
 use parking_lot::{Mutex, MutexGuard};
 use quick_cache::{Equivalent, Weighter};
 use rusqlite::Connection;
-use whasp_inbox_core::backend::{Document, Filter, GroupId, Listed, Row, Write};
+use whasp_inbox_core::backend::{Document, Filter, Listed, Row, Write};
 use whasp_inbox_core::{EventId, Time};
 
 const BUDGET: u64 = 32 << 20;
@@ -19,7 +19,7 @@ const MAX_ARRIVALS: usize = 64;
 /// What a job of the writer has done to the events and documents.
 pub(crate) enum Change {
     Nothing,
-    Inserted(Option<GroupId>, Listed),
+    Inserted(Row),
     /// None of these has moved an event out of its chat.
     Wrote(Vec<Write>),
     Unknown,
@@ -215,28 +215,32 @@ impl Entries {
         match change {
             Change::Nothing => {}
             Change::Unknown => self.kept.clear(),
-            Change::Inserted(chat, entry) => {
-                self.kept.remove(&Key::Event(entry.id.as_str()));
-                if let Some(chat) = chat {
-                    self.arrived(&chat, entry);
-                }
+            Change::Inserted(row) => {
+                self.arrived(&row);
+                self.keep(row);
             }
             Change::Wrote(writes) => writes.into_iter().for_each(|write| match write {
-                Write::Event(_, row) => _ = self.kept.remove(&Key::Event(row.id.as_str())),
+                Write::Event(_, row) => self.keep(row),
                 Write::Put(_, it) => self.kept.insert(Key::Document(it.key.clone()), Kept::Document(it)),
                 Write::Delete(_, key) => _ = self.kept.remove(&Key::Document(key)),
             }),
         }
     }
 
-    fn arrived(&mut self, chat: &GroupId, entry: Listed) {
-        let Some(mut kept) = self.kept.peek_mut(&Key::Arrivals(chat.as_str())) else { return };
+    fn keep(&mut self, row: Row) {
+        self.kept.insert(Key::Event(row.id.as_str().into()), Kept::Event(row));
+    }
+
+    fn arrived(&mut self, row: &Row) {
+        let key = row.chat.as_ref().map(|chat| Key::Arrivals(chat.as_str()));
+        let Some(mut kept) = key.and_then(|key| self.kept.peek_mut(&key)) else { return };
         let Kept::Arrivals(since, all) = &mut *kept else { return };
+        let entry = Listed { id: row.id.clone(), kind: row.kind.clone(), received_at: row.received_at };
         if let Err(index) = all.binary_search_by(|other| place(other).cmp(&place(&entry))) {
             all.insert(index, entry);
         }
         if all.len() > MAX_ARRIVALS {
-            *since = all.remove(0).received_at.max(*since) + std::time::Duration::from_micros(1);
+            *since = Time(all.remove(0).received_at.0 + 1).max(*since);
         }
     }
 }

@@ -26,7 +26,7 @@ impl Database {
     pub fn scrub(&self) -> Result<(), Fault> {
         let mut db = connect(&self.path).map_err(fault)?;
         db.busy_timeout(PATIENCE).map_err(fault)?;
-        if self.note(Note::ZeroesFreePages)?.is_some() && db.prepare("SELECT 1 FROM sqlite_dbpage").is_ok() {
+        if self.note(Note::ZeroesFreePages)?.is_some() && has_plain_pages(&db).map_err(fault)? {
             clean_pages(&mut db).map_err(fault)?;
         } else {
             db.execute_batch("VACUUM").and_then(|()| Note::ZeroesFreePages.set(&db, "")).map_err(fault)?;
@@ -49,12 +49,16 @@ fn leftovers(page: &[u8]) -> Option<Range<usize>> {
     page.get(unused.clone())?.iter().any(|byte| *byte != 0).then_some(unused)
 }
 
+/// Whether the pages can be read, and [`leftovers`] can tell their kinds apart.
+fn has_plain_pages(db: &Connection) -> rusqlite::Result<bool> {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    Ok(db.prepare("SELECT 1 FROM sqlite_dbpage").is_ok()
+        && pragma("page_count")? < 1 << 24
+        && pragma("auto_vacuum")? == 0)
+}
+
 fn clean_pages(db: &mut Connection) -> rusqlite::Result<()> {
     let pages: u32 = db.pragma_query_value(None, "page_count", |row| row.get(0))?;
-    let auto_vacuum: u32 = db.pragma_query_value(None, "auto_vacuum", |row| row.get(0))?;
-    if pages >= 1 << 24 || auto_vacuum != 0 {
-        return db.execute_batch("VACUUM");
-    }
     // The first page has only the schema.
     for first in (2..=pages).step_by(READ_AT_ONCE as usize) {
         let (snapshot, mut dirty) = (db.transaction()?, Vec::new());

@@ -174,13 +174,7 @@ impl Store for Database {
                 row.detail,
                 &row.body[..],
             ])?;
-            Ok((
-                None,
-                Change::Inserted(
-                    row.chat,
-                    Listed { id: row.id, kind: row.kind, received_at: row.received_at },
-                ),
-            ))
+            Ok((None, Change::Inserted(row)))
         };
         self.writer.change(Some(size), insert).await
     }

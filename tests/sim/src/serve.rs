@@ -73,7 +73,9 @@ impl Serve {
         loop {
             let ((message, slot), queue, worker) =
                 (capacity.next(queue).await, queue.clone(), worker.clone());
-            self.spawn(|_| async move { queue.settle(&message, worker.work_in(&message, slot).await).await });
+            self.spawn(
+                |_| async move { queue.settle(&message, worker.work(&message, Some(slot)).await).await },
+            );
         }
     }
 

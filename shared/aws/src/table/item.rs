@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue::{self, S};
 use bytes::Bytes;
+use miniz_oxide::deflate::compress_to_vec;
+use miniz_oxide::inflate::decompress_to_vec_with_limit;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use whasp_inbox_core::backend::{
@@ -18,6 +20,11 @@ pub(super) type Item = HashMap<String, AttributeValue>;
 const SHARDS: u32 = 8;
 /// Where the status index keeps the chunks.
 pub(super) const CHUNKS_SHARD: &str = "part";
+/// A write is billed by the kilobyte, so a document longer than this is deflated, into `body`.
+const MAX_PLAIN_BYTES: usize = 900;
+const DEFLATE_LEVEL: u8 = 6;
+/// Far more than any document is, so only damage inflates to it.
+const MAX_INFLATED_BYTES: usize = 4 << 20;
 
 /// Every attribute that an item can have.
 #[derive(Default, Serialize)]
@@ -98,6 +105,7 @@ pub(super) fn from_row(row: &Row) -> Item {
 
 pub(super) fn from_document(document: &Document) -> Item {
     let arrival = document.flag.as_ref().map(|_| arrival(&document.key, Time(0)));
+    let is_plain = document.detail.len() <= MAX_PLAIN_BYTES;
     Item::from(Attributes {
         pk: document.key.clone(),
         format: FORMAT,
@@ -105,7 +113,8 @@ pub(super) fn from_document(document: &Document) -> Item {
         shard: document.flag.as_ref().zip(arrival.as_ref()).map(|(flag, arrival)| shard(flag, arrival)),
         arrival,
         expires_at: document.expires_at.map(Time::seconds),
-        detail: Some(&document.detail),
+        detail: is_plain.then_some(&document.detail),
+        body: (!is_plain).then(|| compress_to_vec(document.detail.as_bytes(), DEFLATE_LEVEL).into()),
         ..Attributes::default()
     })
 }
@@ -169,13 +178,17 @@ pub(super) fn to_row(mut item: Item) -> Result<Row, Fault> {
     })
 }
 
+fn inflate(body: &Bytes) -> Option<String> {
+    String::from_utf8(decompress_to_vec_with_limit(body, MAX_INFLATED_BYTES).ok()?).ok()
+}
+
 pub(super) fn to_document(mut item: Item) -> Result<Document, Fault> {
     check_format(&mut item)?;
     Ok(Document {
         version: Version(take(&mut item, "stamp").unwrap_or_default()),
         expires_at: expires_at(&mut item),
         flag: shard_name(&mut item),
-        detail: take(&mut item, "detail").unwrap_or_default(),
+        detail: take(&mut item, "detail").or_else(|| inflate(&take(&mut item, "body")?)).unwrap_or_default(),
         key: to_key(item),
     })
 }

@@ -53,10 +53,9 @@ impl Event {
         let [kind, created_at, data] = Json(Some(&json)).fields(["type", "created_at", "data"]);
         let kind = kind.name().ok_or(Unreadable::NoType)?;
         let (payload, chat) = Payload::read(&kind, data);
-        let created_at = created_at.text().and_then(|at| at.parse().ok());
-        let mut event = Self { kind, chat, created_at, payload, json };
-        event.created_at = event.message().and_then(|message| message.created_at).or(created_at);
-        Ok(event)
+        let written_at = payload.message().and_then(|message| message.created_at);
+        let created_at = written_at.or_else(|| created_at.text()?.parse().ok());
+        Ok(Self { kind, chat, created_at, payload, json })
     }
 
     /// The whole event as JSON, with the fields that [`Payload`] leaves out.
@@ -66,12 +65,7 @@ impl Event {
 
     /// The message, in the three `message.*` types.
     pub fn message(&self) -> Option<&Message> {
-        match &self.payload {
-            Payload::MessageReceived(message)
-            | Payload::MessageSent(message)
-            | Payload::MessageFailed(message) => Some(message),
-            _ => None,
-        }
+        self.payload.message()
     }
 
     /// The message's text, or nothing.

@@ -91,6 +91,15 @@ pub struct Number {
 }
 
 impl Payload {
+    pub(super) fn message(&self) -> Option<&Message> {
+        match self {
+            Self::MessageReceived(message) | Self::MessageSent(message) | Self::MessageFailed(message) => {
+                Some(message)
+            }
+            _ => None,
+        }
+    }
+
     /// The payload of an event of this `kind`, and its chat.
     pub(super) fn read(kind: &str, data: Json<'_>) -> (Self, Option<String>) {
         let [message, chat, number, old_number, new_number, message_id, emoji] =

@@ -73,7 +73,7 @@ pub struct Record {
     /// The bytes that whasp signed, unless they are in chunks.
     pub body: Bytes,
     /// Where the body is, if it is too large for the record.
-    pub chunks: Option<Chunks>,
+    pub chunks: Option<Box<Chunks>>,
     /// What has become of it.
     pub fate: Fate,
     /// Of a `message.sent` or `message.failed`: whether the chat's turns show what it reports.

@@ -123,11 +123,12 @@ impl<'a> Reader<'a> {
         max: usize,
         is_enough: impl Fn(&Transcript) -> bool,
     ) -> Result<(), Fault> {
-        let mut pages = self.inbox.pages(Filter { until, ..talk(group) }, WALK_PAGE);
+        let (inbox, mut pages) = (self.inbox, None);
         for _ in 0..max / WALK_PAGE {
             if is_enough(&self.transcript) {
                 break;
             }
+            let pages = pages.get_or_insert_with(|| inbox.pages(Filter { until, ..talk(group) }, WALK_PAGE));
             let Some(page) = pages.try_next().await? else {
                 self.transcript.has_more &= until.is_some();
                 break;
@@ -152,20 +153,21 @@ impl<'a> Reader<'a> {
     /// Returns the ids that name no turn.
     async fn add_turns(&mut self, ids: &[EventId]) -> Result<Vec<EventId>, Fault> {
         let ids: Vec<_> = ids.iter().filter(|id| self.seen.insert((*id).clone())).cloned().collect();
-        let mut turns = self.inbox.turns(&ids).await?;
-        let unlined = turns.values().filter(|filed| filed.turn.lines.is_none());
+        let mut turns = self.inbox.turn_list(&ids).await?;
+        let unlined = turns.iter().filter(|filed| filed.turn.lines.is_none());
         let events = self
             .inbox
             .records(&unlined.flat_map(|filed| filed.turn.events()).cloned().collect::<Vec<_>>())
             .await?;
-        turns.retain(|_, Filed { turn, .. }| {
+        turns.retain_mut(|Filed { turn, .. }| {
             if turn.lines.is_none() {
                 turn.lines = Some(Line::of_messages(events.iter().filter(|record| turn.has(&record.id))));
             }
             !turn.lines().is_empty() || turn.is_by_person()
         });
-        let no_turn = ids.into_iter().filter(|id| !turns.contains_key(id)).collect();
-        self.transcript.turns.extend(turns.into_values());
+        let no_turn =
+            ids.into_iter().filter(|id| turns.binary_search_by_key(&id, |it| &it.turn.id).is_err()).collect();
+        self.transcript.turns.append(&mut turns);
         Ok(no_turn)
     }
 

@@ -30,7 +30,7 @@ struct Detail {
     #[serde(skip_serializing_if = "is_default")]
     chat_name: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    parts: Option<Chunks>,
+    parts: Option<Box<Chunks>>,
     #[serde(skip_serializing_if = "is_default")]
     swept: Option<Swept>,
     #[serde(skip_serializing_if = "is_default")]
@@ -127,7 +127,7 @@ impl From<Row> for Record {
 }
 
 pub(crate) fn chat_key(group: &GroupId) -> String {
-    format!("chat#{}", group.as_str())
+    ["chat#", group.as_str()].concat()
 }
 
 pub(crate) fn group_of(chat_key: &str) -> Option<GroupId> {
@@ -135,11 +135,15 @@ pub(crate) fn group_of(chat_key: &str) -> Option<GroupId> {
 }
 
 pub(crate) fn turn_key(id: &EventId) -> String {
-    format!("turn#{id}")
+    ["turn#", id.as_str()].concat()
+}
+
+pub(crate) fn turn_of(turn_key: &str) -> Option<&str> {
+    turn_key.strip_prefix("turn#")
 }
 
 pub(crate) fn agent_state_key(group: &GroupId) -> String {
-    format!("state#{}", group.as_str())
+    ["state#", group.as_str()].concat()
 }
 
 pub(crate) fn erasure_key(group: &GroupId) -> String {

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use super::Worker;
 use super::capacity::{Heard, Slot};
 use super::memory::Reservation;
-use crate::failure::Failure;
+use crate::failure::{AGENT_UNREACHABLE, Failure};
 use crate::handler::{Answer, Handler, Turn};
 use crate::model::{AgentState, Record, Report, StoredTurn};
 use crate::ports::{Fault, Unsent};
@@ -35,7 +35,7 @@ impl From<Input> for Acted {
 /// What an attempt needs besides the stored turn.
 pub(super) struct Request<'a> {
     /// Until the handler has been given it.
-    turn: Option<Turn>,
+    turn: Option<Box<Turn>>,
     chat: String,
     /// Of the first event. The reply's keys begin with it.
     message_id: Option<String>,
@@ -48,37 +48,31 @@ impl<H: Handler> Worker<H> {
         action: Action,
         state: &State,
         request: &mut Option<Request<'a>>,
-        slot: Option<&mut Slot>,
+        mut slot: Option<&mut Slot>,
     ) -> Result<Acted, Fault> {
         const PREPARED: &str = "the rules prepare an attempt before they begin it";
         let input = match action {
             Action::End(verdict) => return Ok(Acted::Ended(verdict)),
             Action::Restart | Action::Read(_) => return Ok(Acted::Restart),
-            // Boxed, like the other reads, so that a turn which waits for its agent holds no room for them.
             Action::Prepare(turn) => return Box::pin(self.prepare(state, *turn, request, slot)).await,
             Action::Look { since } => {
                 Input::Looked { next: Box::pin(read::next_message(&self.inbox, state, since)).await? }
             }
-            Action::ReadReport => {
-                let report = Report::of(state.event().expect("a report is an event"));
-                let (transcript, erasure) = tokio::try_join!(
-                    Box::pin(read::for_report(&self.inbox, state, &report)),
-                    self.inbox.erasure(&state.group)
-                )?;
-                Input::Report { report, transcript, erasure }
-            }
+            Action::ReadReport => Box::pin(self.read_report(state)).await?,
             Action::Ask { attempt, until } => {
                 let limit = self.timing.handler_timeout.min(until.since(self.inbox.now()));
-                let turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
+                let mut turn = request.as_mut().and_then(|request| request.turn.take()).expect(PREPARED);
+                turn.attempt = attempt;
                 Input::Answered(match state.chat.turn().is_some_and(|turn| state.is_say(turn)) {
                     true => Ok(Answer::Reply(Reply::text(turn.text))),
-                    false => self.ask(Turn { attempt, ..turn }, limit, slot).await,
+                    false => self.ask(turn, limit, slot).await,
                 })
             }
             Action::Send { index, throttled, .. } if state.group.is_trial() => {
                 Input::Sent { index, throttled, result: Ok(None) }
             }
             Action::Send { index, throttled, until } => {
+                slot.iter_mut().for_each(|slot| slot.started());
                 let limit = until.since(self.inbox.now());
                 let (request, turn) = request.as_ref().zip(state.chat.turn()).expect(PREPARED);
                 let key = idempotency_key(turn, request.message_id.as_deref(), index);
@@ -99,6 +93,15 @@ impl<H: Handler> Worker<H> {
             }
         };
         Ok(input.into())
+    }
+
+    async fn read_report(&self, state: &State) -> Result<Input, Fault> {
+        let report = Report::of(state.event().expect("a report is an event"));
+        let (transcript, erasure) = tokio::try_join!(
+            read::for_report(&self.inbox, state, &report),
+            self.inbox.erasure(&state.group)
+        )?;
+        Ok(Input::Report { report, transcript, erasure })
     }
 
     async fn prepare<'a>(
@@ -142,11 +145,16 @@ impl<H: Handler> Worker<H> {
         };
         asked.state = agent_state.as_ref().map(AgentState::value).unwrap_or_default();
         let chat = asked.chat.clone().unwrap_or_default();
-        *request = Some(Request { turn: Some(asked), chat, message_id, _memory: memory });
+        *request = Some(Request { turn: Some(Box::new(asked)), chat, message_id, _memory: memory });
         Ok(Input::Prepared { turn, transcript, agent_state }.into())
     }
 
-    async fn ask(&self, turn: Turn, limit: Duration, mut slot: Option<&mut Slot>) -> Result<Answer, Failure> {
+    async fn ask(
+        &self,
+        turn: Box<Turn>,
+        limit: Duration,
+        mut slot: Option<&mut Slot>,
+    ) -> Result<Answer, Failure> {
         let timed_out = || Failure::retry(format!("no answer within {limit:?}")).class("timed out");
         if limit.is_zero() {
             return Err(timed_out());
@@ -156,10 +164,13 @@ impl<H: Handler> Worker<H> {
         slot.iter_mut().for_each(|slot| slot.asking(turn.attempt > 1 || turn.replay));
         // A task of its own contains a panic, and dropping the set stops a handler that hangs.
         let (mut task, handler) = (JoinSet::new(), self.handler.clone());
-        task.spawn(log::about(turn.id.clone(), async move { handler.answer(turn).await }));
+        task.spawn(log::about(turn.id.clone(), async move { handler.answer(*turn).await }));
         let (heard, result) = match timeout(limit, task.join_next()).await {
             Ok(Some(Ok(Ok(answer)))) => (answered, Ok(answer)),
-            Ok(Some(Ok(Err(failure)))) if failure.is_unavailable => (Heard::Refusal, Err(failure)),
+            Ok(Some(Ok(Err(failure)))) if failure.is_unavailable => (
+                if failure.class == AGENT_UNREACHABLE { Heard::Absence } else { Heard::Refusal },
+                Err(failure),
+            ),
             Ok(Some(Ok(Err(failure)))) => (Heard::Nothing, Err(failure)),
             Ok(Some(Err(panic))) => (Heard::Nothing, Err(Failure::retry(panic).class("panicked"))),
             _ => (Heard::Timeout, Err(timed_out())),

@@ -39,8 +39,8 @@ pub struct Worker<H> {
 struct Run<'a> {
     job: Job,
     /// Nothing if it has to be read.
-    state: Option<State>,
-    input: Input,
+    state: Option<Box<State>>,
+    input: Box<Input>,
     /// What the attempt needs, once that has been read.
     request: Option<Request<'a>>,
     /// Nothing on AWS, where Lambda decides how many turns run at once.
@@ -53,14 +53,10 @@ impl<H: Handler> Worker<H> {
         Self { inbox, handler, sender, timing, memory: Memory::default() }
     }
 
-    /// Does whatever a ticket calls for, in a process that is the only worker.
-    pub async fn work(&self, message: &Received) -> Verdict {
-        self.work_within(message, None, None).await
-    }
-
-    /// [`work`](Self::work), in a slot that is told how the agent and whasp bear the load.
-    pub async fn work_in(&self, message: &Received, slot: Slot) -> Verdict {
-        self.work_within(message, None, Some(slot)).await
+    /// Does whatever a ticket calls for, in a process that is the only worker. A slot is told how the
+    /// agent and whasp bear the load.
+    pub async fn work(&self, message: &Received, slot: Option<Slot>) -> Verdict {
+        self.work_within(message, None, slot).await
     }
 
     async fn work_within(
@@ -80,7 +76,7 @@ impl<H: Handler> Worker<H> {
         let (receipt, worker) = (message.receipt.clone(), Version::fresh());
         let wants_echoes = self.handler.wants(MESSAGE_SENT);
         let job = Job { by: ticket.by, holder, receipt, worker, wanted: true, wants_echoes, invocation };
-        let mut run = Run { job, state: None, input: Input::Ticket, request: None, slot };
+        let mut run = Run { job, state: None, input: Box::new(Input::Ticket), request: None, slot };
 
         // Six receives must outlast an outage of the store, so each tries for as long as it can.
         let mut deadline =
@@ -106,8 +102,8 @@ impl<H: Handler> Worker<H> {
             }
             tokio::time::sleep(fault.pause(pauses.next().unwrap_or_default())).await;
             // What was read is out of date. What the handler or whasp said still holds.
-            if !matches!(run.input, Input::Answered(_) | Input::Sent { .. } | Input::Slept { .. }) {
-                run.input = Input::Ticket;
+            if !matches!(*run.input, Input::Answered(_) | Input::Sent { .. } | Input::Slept { .. }) {
+                *run.input = Input::Ticket;
             }
         }
     }
@@ -118,36 +114,51 @@ impl<H: Handler> Worker<H> {
         ticket: &Ticket,
         run: &mut Run<'a>,
     ) -> Result<Option<Verdict>, Fault> {
+        // Boxed, like every read, so that a turn which waits for its agent holds no room for them.
+        let (action, state) = Box::pin(self.advance(message, ticket, run)).await?;
+        if let Action::Read(_) = action {
+            run.state = Some(state);
+            return Ok(None);
+        }
+        match self.act(action, &state, &mut run.request, run.slot.as_mut()).await? {
+            Acted::Ended(verdict) => return Ok(Some(verdict)),
+            Acted::Restart => {}
+            Acted::Gave(input) => (run.input, run.state) = (input, Some(state)),
+        }
+        Ok(None)
+    }
+
+    /// Reads, decides and writes. Returns what is to be done next, and the state as it was written.
+    async fn advance(
+        &self,
+        message: &Received,
+        ticket: &Ticket,
+        run: &mut Run<'_>,
+    ) -> Result<(Action, Box<State>), Fault> {
         let mut state = match run.state.take() {
             Some(state) => state,
-            None => Box::pin(read::state(&self.inbox, &message.group, &ticket.id)).await?,
+            None => Box::new(Box::pin(read::state(&self.inbox, &message.group, &ticket.id)).await?),
         };
         run.job.wanted = state.event().is_some_and(|event| self.handler.wants(&event.kind));
         let cx = Context::new(self.inbox.now(), self.timing);
         let Step { changes, action } = decide(&state, &run.job, &run.input, &cx);
         if let Action::Read(need) = action {
             Box::pin(read::more(&self.inbox, &mut state, need)).await?;
-            run.state = Some(state);
-            return Ok(None);
+            return Ok((action, state));
         }
         if let Some(event) = state.event().filter(|_| changes.notes.contains(&Note::Seen)) {
-            numbers::note(&self.inbox, event, self.timing.retention).await?;
+            Box::pin(numbers::note(&self.inbox, event, self.timing.retention)).await?;
         }
         let declares_outage = changes.trouble.as_ref().is_some_and(|trouble| !trouble.to_strand.is_empty());
-        Box::pin(commit(&self.inbox, &mut state, changes, self.timing)).await?;
+        commit(&self.inbox, &mut state, changes, self.timing).await?;
         if declares_outage && state.chat.turn().is_none() {
             // If this fails, the monitor does it.
             let _ = Box::pin(catch_up::strand_earlier(&self.inbox, self.timing)).await;
         }
-        (run.input, state.ahead) = (Input::Ticket, None);
+        (*run.input, state.ahead) = (Input::Ticket, None);
         if matches!(action, Action::Ask { .. }) {
             state.trouble = None;
         }
-        match self.act(action, &state, &mut run.request, run.slot.as_mut()).await? {
-            Acted::Ended(verdict) => return Ok(Some(verdict)),
-            Acted::Restart => {}
-            Acted::Gave(input) => (run.input, run.state) = (*input, Some(state)),
-        }
-        Ok(None)
+        Ok((action, state))
     }
 }

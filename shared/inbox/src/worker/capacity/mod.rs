@@ -16,6 +16,9 @@ use crate::ticket::Received;
 
 /// The slots after a quiet spell. So few calls at once also show the agent's latency with no queue.
 const LIGHT: usize = 16;
+/// At most so many turns are on their way to their first call. A turn takes the most memory then, and
+/// more at once would only wait for the same processors and disk.
+const MAX_STARTING: usize = 32;
 /// An answer adds up to this many slots, so their number can grow ninefold in the time of one call.
 const MAX_GAIN: f64 = 8.0;
 /// How often the gain is halved by a failure, and by rising latency. It doubles in the time of each call.
@@ -37,10 +40,12 @@ struct Window {
     ceiling: usize,
     timeout: Duration,
     limit: f64,
-    /// The turns that are running, those of them that hold a slot, and those that are with the agent.
+    /// The turns that are running, those of them that hold a slot, those that are with the agent, and
+    /// those that have yet to make a call.
     turns: usize,
     held: usize,
     asking: usize,
+    starting: usize,
     /// How many calls have ended, and how many of them with an answer.
     ended: usize,
     answers: usize,
@@ -76,6 +81,7 @@ struct Series {
 pub struct Slot {
     capacity: Arc<Capacity>,
     is_held: bool,
+    is_starting: bool,
     is_passing: bool,
     call: Option<Call>,
 }
@@ -104,6 +110,8 @@ impl Call {
 pub(crate) enum Heard {
     Answer,
     Refusal,
+    /// It got no connection.
+    Absence,
     Timeout,
     Nothing,
 }
@@ -118,6 +126,7 @@ impl Capacity {
             turns: 0,
             held: 0,
             asking: 0,
+            starting: 0,
             ended: 0,
             answers: 0,
             last_answered: 0,
@@ -149,7 +158,10 @@ impl Capacity {
                 continue;
             };
             self.window.lock().take(is_passing);
-            return (message, Slot { capacity: self.clone(), is_held: true, is_passing, call: None });
+            return (
+                message,
+                Slot { capacity: self.clone(), is_held: true, is_starting: true, is_passing, call: None },
+            );
         }
     }
 
@@ -164,7 +176,7 @@ impl Capacity {
 impl Window {
     /// Whether a slot is free, and if not, whether a turn may be let past.
     fn room(&self) -> (bool, bool) {
-        let may_run = self.turns < self.ceiling;
+        let may_run = self.turns < self.ceiling && self.starting < MAX_STARTING;
         let may_pass = !self.is_passing && self.heard_at.elapsed() > self.silence();
         (may_run && self.held < self.limit as usize, may_run && may_pass)
     }
@@ -175,10 +187,14 @@ impl Window {
 
     fn take(&mut self, is_passing: bool) {
         if self.turns == 0 && self.left_at.elapsed() > MIN_SILENCE {
-            (self.limit, self.slowed, self.heard_at) = (LIGHT as f64, None, Instant::now());
+            self.start_afresh();
         }
-        (self.turns, self.held) = (self.turns + 1, self.held + 1);
+        (self.turns, self.held, self.starting) = (self.turns + 1, self.held + 1, self.starting + 1);
         self.is_passing |= is_passing;
+    }
+
+    fn start_afresh(&mut self) {
+        (self.limit, self.slowed, self.heard_at) = (LIGHT as f64, None, Instant::now());
     }
 
     fn answered(&mut self, call: &Call) {
@@ -231,7 +247,19 @@ impl Window {
 }
 
 impl Slot {
+    /// The turn has got as far as a call, to the agent or to whasp.
+    pub(crate) fn started(&mut self) {
+        if std::mem::take(&mut self.is_starting) {
+            let mut window = self.capacity.window.lock();
+            if window.starting == MAX_STARTING {
+                self.capacity.changed.notify_one();
+            }
+            window.starting -= 1;
+        }
+    }
+
     pub(crate) fn asking(&mut self, is_retry: bool) {
+        self.started();
         let window = &mut *self.capacity.window.lock();
         let (at, is_passing) = (Instant::now(), std::mem::take(&mut self.is_passing));
         if is_passing {
@@ -263,7 +291,9 @@ impl Slot {
             (window.asking, window.ended) = (window.asking - 1, window.ended + 1);
             match heard {
                 Heard::Answer => window.answered(&call),
-                Heard::Refusal => window.refused(&call),
+                // An agent that takes no call at all is down, and not full.
+                Heard::Absence if window.asking == 0 => window.start_afresh(),
+                Heard::Refusal | Heard::Absence => window.refused(&call),
                 // One that a later call has overtaken was in no queue.
                 Heard::Timeout if window.last_answered < call.number() => {
                     window.cut((call.asking / 2).max(2))
@@ -290,6 +320,7 @@ impl Drop for Slot {
         let mut window = self.capacity.window.lock();
         (window.turns, window.left_at) = (window.turns - 1, Instant::now());
         drop(window);
+        self.started();
         self.heard(Heard::Nothing);
     }
 }

@@ -20,7 +20,7 @@ struct Agent {
     /// Whether a call that finds no slot waits for one.
     queues: bool,
     /// A call takes between these many seconds. One in a chat named `hang…` never ends, and one in
-    /// `blocked…` is refused.
+    /// `blocked…` is refused. The first of a chat named `early…` gets no connection.
     seconds: [f64; 2],
 }
 
@@ -78,10 +78,14 @@ async fn turn(
     message: Received,
     mut slot: Slot,
 ) {
-    slot.asking(seen.lock().chats.get(&message.group).is_some_and(|(failures, _)| *failures > 0));
+    let is_retry = seen.lock().chats.get(&message.group).is_some_and(|(failures, _)| *failures > 0);
+    slot.asking(is_retry);
     let at_once = slot.capacity.window.lock().asking;
     let call = async {
         sleep(Duration::from_millis(1)).await;
+        if message.group.as_str().starts_with("early") && !is_retry {
+            return Heard::Absence;
+        }
         let permit = if agent.queues { slots.acquire().await.ok() } else { slots.try_acquire().ok() };
         let Some(_permit) = permit.filter(|_| !message.group.as_str().starts_with("blocked")) else {
             return Heard::Refusal;
@@ -175,4 +179,31 @@ async fn chats_that_are_refused_or_hang_do_not_slow_the_others() {
         let answered = run.seen.lock().chats.values().filter(|(_, at)| at.is_some()).count();
         assert_eq!(answered, 4500, "{name}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_has_been_down_for_a_moment_is_not_taken_for_a_small_one() {
+    let run = Run::start(Agent { slots: 100_000, queues: true, seconds: [3.0, 3.0] }, 5000);
+    run.write("early", 100, 1).await;
+    let took = run.finish().await;
+    assert!(took < 7.0, "{took}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_turns_are_on_their_way_to_a_call() {
+    let (capacity, queue) = (Capacity::new(5000, TIMEOUT), Arc::new(LocalQueue::default()));
+    Run { queue: queue.clone(), seen: Arc::default(), began: Instant::now() }.write("chat", 100, 1).await;
+    capacity.window.lock().limit = 100.0;
+    let mut slots = Vec::new();
+    let mut take_all = async || {
+        while let Ok((_, slot)) = timeout(Duration::from_millis(100), capacity.next(&queue)).await {
+            slots.push(slot);
+        }
+        slots.iter_mut().take(2).for_each(|slot| slot.asking(false));
+        std::mem::take(&mut slots)
+    };
+    let mut first = take_all().await;
+    assert_eq!(first.len(), MAX_STARTING);
+    first.pop();
+    assert_eq!(take_all().await.len(), 3, "for the two that are with the agent, and the one that has ended");
 }
