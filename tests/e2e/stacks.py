@@ -181,7 +181,8 @@ class Stack(Receiver):
         items = [item for page in pages for item in page["Items"]]
         for item in items:
             if "body" in item and not item["pk"]["S"].startswith(("event#", "part#")):
-                item["detail"] = {"S": zlib.decompress(item.pop("body")["B"], wbits=-15).decode()}
+                inflated = zlib.decompressobj(wbits=-15).decompress(item.pop("body")["B"])
+                item["detail"] = {"S": inflated.decode()}
         return items
 
     def receive(self, queue):

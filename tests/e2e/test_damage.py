@@ -24,7 +24,7 @@ def damage(inbox, kind, name):
             TableName=inbox.table,
             Key={"pk": {"S": key}},
             UpdateExpression="SET #detail = :detail",
-            ConditionExpression="attribute_exists(#detail)",
+            ConditionExpression="attribute_exists(pk)",
             ExpressionAttributeNames={"#detail": "detail"},
             ExpressionAttributeValues={":detail": {"S": CUT_OFF}},
         )
@@ -179,3 +179,14 @@ def test_a_damaged_message_from_the_middle_of_a_burst_is_erased_with_its_turn(in
     damage(inbox, "event", second)
     assert inbox.json("erase", second, "--yes") == [{"events": 2}]
     assert not re.search(rb"sekrit|15555550111", inbox.stored_bytes())
+
+
+def test_a_long_turn_is_stored_deflated_and_is_left_out_of_history_if_that_is_cut_off(stack, agent):
+    long = "sekrit " * 200 + "end"
+    _, cut = in_turn(stack, long, "sekrit lost " * 200)
+    key = {"pk": {"S": f"turn#{cut}"}}
+    item = stack.dynamodb.get_item(TableName=stack.table, Key=key)["Item"]
+    assert "detail" not in item and len(item["body"]["B"]) < 900
+    stack.dynamodb.put_item(TableName=stack.table, Item=item | {"body": {"B": item["body"]["B"][:100]}})
+    in_turn(stack, "sekrit next")
+    assert texts(agent.turns[-1]["history"]) == [long, f"re: {long}"]

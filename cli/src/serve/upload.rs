@@ -66,7 +66,7 @@ pub async fn read(body: &mut Incoming) -> Result<(Bytes, Room), Refusal> {
         let frame = timeout(TICK, body.frame()).await;
         waited += asked.elapsed().min(TICK);
         match frame {
-            Ok(None) if blocks.len() == 1 => return Ok((blocks.remove(0).into(), room)),
+            Ok(None) if blocks.len() == 1 => return Ok((blocks.remove(0).into_boxed_slice().into(), room)),
             Ok(None) => return Ok((blocks.concat().into(), room)),
             Ok(Some(frame)) => {
                 let frame = frame.map_err(|_| Fault::unavailable("the body was cut off"))?;

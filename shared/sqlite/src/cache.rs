@@ -88,6 +88,8 @@ struct Entries {
     watch: Connection,
     /// Its `data_version` when the entries were last known to agree with the file.
     agreed_at: Option<i64>,
+    /// How many commits they have followed.
+    commits: u64,
     kept: quick_cache::unsync::Cache<Key<String>, Kept, Bytes>,
 }
 
@@ -101,13 +103,13 @@ pub(crate) fn data_version(db: &Connection) -> Option<i64> {
 impl Cache {
     pub fn new(watch: Connection) -> Self {
         let kept = quick_cache::unsync::Cache::with_weighter(BUDGET as usize / 1024, BUDGET, Bytes);
-        Self(Mutex::new(Entries { watch, agreed_at: None, kept }))
+        Self(Mutex::new(Entries { watch, agreed_at: None, commits: 0, kept }))
     }
 
     /// Takes in a commit. `is_alone` is asked afterwards whether nobody else has committed since the last.
     pub fn follow(&self, changes: Vec<Change>, is_alone: impl FnOnce() -> bool) {
         let mut entries = self.0.lock();
-        entries.agreed_at = data_version(&entries.watch);
+        (entries.agreed_at, entries.commits) = (data_version(&entries.watch), entries.commits + 1);
         match is_alone() {
             true => changes.into_iter().for_each(|change| entries.apply(change)),
             false => entries.apply(Change::Unknown),
@@ -120,10 +122,11 @@ impl Cache {
         (entries.agreed_at.is_some() && entries.agreed_at == data_version(&entries.watch)).then_some(entries)
     }
 
-    /// The entries, for adding what has been read since they agreed at this version. A commit that
-    /// has come meanwhile is yet to be followed, and will put that right.
-    fn still_at(&self, version: Option<i64>) -> Option<MutexGuard<'_, Entries>> {
-        Some(self.0.lock()).filter(|entries| version.is_some() && entries.agreed_at == version)
+    /// The entries, for adding what has been read since they were current after so many commits. A
+    /// commit that has come meanwhile is yet to be followed, and will put that right.
+    fn still_after(&self, commits: Option<u64>) -> Option<MutexGuard<'_, Entries>> {
+        let commits = commits?;
+        Some(self.0.lock()).filter(|entries| entries.commits == commits)
     }
 
     pub fn events<E>(
@@ -159,12 +162,12 @@ impl Cache {
                 None => missing.push(name),
             }
         }
-        let version = entries.and_then(|entries| entries.agreed_at);
+        let commits = entries.map(|entries| entries.commits);
         if missing.is_empty() {
             return Ok(found);
         }
         let items = read(&missing)?;
-        if let Some(mut entries) = self.still_at(version) {
+        if let Some(mut entries) = self.still_after(commits) {
             for (name, item) in missing.into_iter().zip(&items) {
                 entries.kept.insert(key(name).owned(), item.clone().map_or(Kept::Absent, keep));
             }
@@ -195,9 +198,11 @@ impl Cache {
                 false => later.take(limit).cloned().collect(),
             });
         }
-        let version = entries.and_then(|entries| entries.agreed_at);
+        let commits = entries.map(|entries| entries.commits);
         let listed = read()?;
-        if let Some(mut entries) = self.still_at(version).filter(|_| listed.len() < limit.min(MAX_ARRIVALS)) {
+        if let Some(mut entries) =
+            self.still_after(commits).filter(|_| listed.len() < limit.min(MAX_ARRIVALS))
+        {
             let mut all = listed.clone();
             all.sort_by(|a, b| place(a).cmp(&place(b)));
             entries.kept.insert(key.owned(), Kept::Arrivals(*since, all));
@@ -242,5 +247,30 @@ impl Entries {
         if all.len() > MAX_ARRIVALS {
             *since = Time(all.remove(0).received_at.0 + 1).max(*since);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_read_is_kept_unless_a_commit_was_followed_meanwhile() {
+        let (cache, reads) = (Cache::new(Connection::open_in_memory().unwrap()), Cell::new(0));
+        let read = |meanwhile: &dyn Fn()| {
+            let from_file = |_: &[&String]| {
+                reads.set(reads.get() + 1);
+                meanwhile();
+                Ok::<_, ()>(vec![None])
+            };
+            cache.documents(&["key".into()], from_file).unwrap();
+            reads.get()
+        };
+        cache.follow(Vec::new(), || true);
+        // A commit that wrote nothing leaves `data_version` as it was, and another's came just after it.
+        assert_eq!(read(&|| cache.follow(Vec::new(), || false)), 1);
+        assert_eq!([read(&|| {}), read(&|| {})], [2, 2]);
     }
 }

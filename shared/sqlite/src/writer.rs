@@ -93,7 +93,7 @@ fn run(
             }
         }
         jobs.extend(waiting.try_iter());
-        jobs.make_contiguous().sort_by_key(|job| job.delivery.is_none());
+        deliveries_first(&mut jobs);
 
         let mut callers = Vec::new();
         let moved =
@@ -123,6 +123,10 @@ fn run(
     }
 }
 
+fn deliveries_first(jobs: &mut VecDeque<Job>) {
+    jobs.make_contiguous().sort_by_key(|job| job.delivery.is_none());
+}
+
 /// Commits every delivery that has `room`, and other jobs for as long as their `share` lasts.
 ///
 /// Their share is a quarter of the time that a commit takes. So a busy worker adds little to a
@@ -150,6 +154,10 @@ fn commit(
         done.extend([work(&transaction)?]);
         if !is_awaited {
             jobs.extend(waiting.try_iter().inspect(|job| is_awaited |= job.delivery.is_some()));
+            if is_awaited {
+                deliveries_first(jobs);
+                continue;
+            }
         }
         if began.is_some_and(|at| at.elapsed() > if is_awaited { *share } else { QUIET_SHARE.max(*share) }) {
             break;

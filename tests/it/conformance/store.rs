@@ -141,7 +141,8 @@ async fn a_commit_is_all_or_nothing(store: &dyn Store) {
         version: Version::fresh(),
         expires_at: flag.map(|_| FAR),
         flag: flag.map(Into::into),
-        detail: "{\"é\": 1}".into(),
+        // The table deflates a long one.
+        detail: "{\"é\": 1}".repeat(if flag.is_some() { 1 } else { 500 }),
     };
     let (chat, turn, mut changed) =
         (document("chat#c", Some("waiting")), document("turn#t", None), stored.clone());

@@ -100,6 +100,7 @@ impl<H: Handler> Worker<H> {
                 error!(event_id = ticket.id.as_str(), cause = %fault, "ticket handed back");
                 return Verdict::Retry(self.timing.retry_base * if invocation.is_some() { 6 } else { 1 });
             }
+            run.slot.iter_mut().for_each(Slot::started);
             tokio::time::sleep(fault.pause(pauses.next().unwrap_or_default())).await;
             // What was read is out of date. What the handler or whasp said still holds.
             if !matches!(*run.input, Input::Answered(_) | Input::Sent { .. } | Input::Slept { .. }) {

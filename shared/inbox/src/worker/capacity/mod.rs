@@ -247,7 +247,7 @@ impl Window {
 }
 
 impl Slot {
-    /// The turn has got as far as a call, to the agent or to whasp.
+    /// The turn has got as far as a call, to the agent or to whasp, or has to wait for the store.
     pub(crate) fn started(&mut self) {
         if std::mem::take(&mut self.is_starting) {
             let mut window = self.capacity.window.lock();
