@@ -5,12 +5,14 @@
 //! whatever program, so it never gives out what a read of the file would not.
 
 use parking_lot::{Mutex, MutexGuard};
-use quick_cache::{Equivalent, Weighter};
+use quick_cache::{Equivalent, OptionsBuilder, Weighter};
 use rusqlite::Connection;
 use whasp_inbox_core::backend::{Document, Filter, Listed, Row, Write};
 use whasp_inbox_core::{EventId, Time};
 
 const BUDGET: u64 = 32 << 20;
+/// The share for what has been read again. The rest lets a new turn last until its chat's next.
+const HOT: f64 = 0.75;
 /// About what an entry takes besides its texts.
 const ENTRY_BYTES: usize = 400;
 /// A chat with more recent events than this is listed from the file.
@@ -102,7 +104,11 @@ pub(crate) fn data_version(db: &Connection) -> Option<i64> {
 
 impl Cache {
     pub fn new(watch: Connection) -> Self {
-        let kept = quick_cache::unsync::Cache::with_weighter(BUDGET as usize / 1024, BUDGET, Bytes);
+        let mut options = OptionsBuilder::new();
+        options.weight_capacity(BUDGET).estimated_items_capacity(BUDGET as usize / 1024).hot_allocation(HOT);
+        let options = options.build().expect("the capacities are set");
+        let kept =
+            quick_cache::unsync::Cache::with_options(options, Bytes, Default::default(), Default::default());
         Self(Mutex::new(Entries { watch, agreed_at: None, commits: 0, kept }))
     }
 
