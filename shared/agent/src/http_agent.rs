@@ -40,10 +40,10 @@ impl Handler for HttpAgent {
         if !turn.is_message() && !self.wants(&turn.kind) {
             return Ok(Answer::Reply(Reply::none()));
         }
-        // A buffer that had to grow would hold a large turn twice over.
+        // A buffer that had to grow would hold a large turn twice over. Such a turn gets room for any state.
         let events: usize = turn.events.iter().map(|event| event.json().len()).sum();
         let said: usize = turn.history.iter().chain(&turn.newer).map(|it| it.text.len() + ENTRY_BYTES).sum();
-        let mut body = Vec::with_capacity(2 * events + said + ENTRY_BYTES);
+        let mut body = Vec::with_capacity(2 * events + events / 64 + said + ENTRY_BYTES);
         serde_json::to_writer(&mut body, &turn)?;
         let mut request = self.client.post(&self.url).header(CONTENT_TYPE, "application/json").body(body);
         let is_message = turn.is_message();
