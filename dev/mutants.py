@@ -42,6 +42,7 @@ MUTANTS = [
         r"(?<=None => )prepare\(turn\.clone\(\)\)",
         either("prepare(StoredTurn { others: Vec::new(), ..turn.clone() })"),
     ),
+    ("the fence of what is recalled", "read/recall.rs", r"it\.version == version", either("true")),
     ("storing the reply", "rules/attempt.rs", r"!turn\.reply\.is_empty\(\)", either("false")),
     (
         "counting a crash",

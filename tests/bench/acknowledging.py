@@ -14,7 +14,7 @@ from processes import OURS, age_ms, count, running, serve_command, wait_until
 def acknowledge(
     command, connections=32, file=None, events=120_000, status=204, text_bytes=120, event_id=None, key=KEY
 ):
-    """Four seconds of messages over 1,000 chats, long enough for bursts to end and turns to run."""
+    """Four seconds of messages over 1,000 chats, which the worker gathers into bursts meanwhile."""
     requests = [wire(*delivery(f"+1555555{n % 1000:04}", text_bytes, event_id, key)) for n in range(events)]
     with running(command, file) as (port, pid, _):
         return asyncio.run(load(port, requests, connections, status)) | {"peak_mb": peak_mb(pid)}

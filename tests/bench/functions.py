@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from common import KEY, SECRET, cpu_ms, delivery, peak_mb, side_by_side
@@ -154,14 +154,14 @@ class Bench:
                 "aws_calls": (services.calls.total() - calls) / events,
             }
 
-    def conversations(self, reply_bytes=200, echoes=False):
-        """What one exchange costs, in 50 chats whose history is already full."""
+    def conversations(self, reply_bytes=200, echoes=False, instances=1):
+        """What one exchange costs, in 50 chats whose history is full. The worker's instances take turns."""
         services = self.fresh()
         services.reply_bytes = reply_bytes
-        with (
-            self.start(self.ingress, WHASP_WEBHOOK_SECRET="") as ingress,
-            self.start(self.worker, BURST_WINDOW="20ms") as worker,
-        ):
+        with self.start(self.ingress, WHASP_WEBHOOK_SECRET="") as ingress, ExitStack() as running:
+            workers = [
+                running.enter_context(self.start(self.worker, BURST_WINDOW="20ms")) for _ in range(instances)
+            ]
 
             def reading():
                 calls = {
@@ -169,9 +169,9 @@ class Bench:
                     "sends": services.calls["/v1/messages"],
                     "tickets": services.calls["SendMessage"],
                 }
-                cpu = {"ingress ms": cpu_ms(ingress.pid), "worker ms": cpu_ms(worker.pid)}
+                cpu = {"ingress ms": cpu_ms(ingress.pid), "worker ms": sum(cpu_ms(it.pid) for it in workers)}
                 units = {name: services.units[name] for name in ("write", "read", "stored bytes")}
-                return calls | cpu | units | {"log bytes": ingress.logged() + worker.logged()}
+                return calls | cpu | units | {"log bytes": sum(it.logged() for it in [ingress, *workers])}
 
             for number in range(15):
                 if number == 12:
@@ -182,7 +182,7 @@ class Bench:
                     ingress.deliver(url_event(*delivery(f"+1555555{chat:04}")))
                 time.sleep(0.03)
                 while services.tickets:
-                    worker.work(services.tickets.pop(0))
+                    workers[number % instances].work(services.tickets.pop(0))
                     if echoes and services.sent:
                         ingress.deliver(url_event(*delivery(kind="message.sent", **services.sent.pop())))
             return {"events": 1 + echoes} | {
@@ -262,6 +262,7 @@ def run(folder, built, node):
         "200-byte reply": bench.conversations,
         "1 KB reply": partial(bench.conversations, 1000),
         "200, and message.sent": partial(bench.conversations, echoes=True),
+        "the same, another instance": partial(bench.conversations, echoes=True, instances=2),
     }
     used = side_by_side("One exchange, through ingress and worker", kinds, 1)
     side_by_side("Dollars per million", {kind: partial(bill, row) for kind, row in used.items()}, 1)

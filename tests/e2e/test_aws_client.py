@@ -1,25 +1,22 @@
-"""The way to AWS: proxies, certificates, and batches that are answered in part."""
+"""The way to AWS: proxies, certificates, signatures, and batches that are answered in part."""
 
 import json
-import select
-import socket
+import re
 import ssl
 import subprocess
-import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from hashlib import sha256
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
-from local_aws import TARGET, environment
-from receivers import CLI, until
+from local_aws import REGION, TARGET, environment
+from mocks import HANG_UP
+from network import Quiet, Tunnel, certificate, serving
+from receivers import CLI, message, until
 
 NO_STACK = b"<ErrorResponse><Error><Code>ValidationError</Code></Error></ErrorResponse>"
-
-
-class Quiet(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
 
 
 class CloudFormation(Quiet):
@@ -36,41 +33,6 @@ class CloudFormation(Quiet):
         self.send_header("content-length", str(len(NO_STACK)))
         self.end_headers()
         self.wfile.write(NO_STACK)
-
-
-class Tunnel(Quiet):
-    """A proxy to loopback. `seen` holds what it was asked for."""
-
-    def do_CONNECT(self):
-        self.server.seen.append(self.path)
-        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
-            self.send_response(200)
-            self.end_headers()
-            other = {far: self.connection, self.connection: far}
-            with suppress(OSError):
-                while (ready := select.select(list(other), [], [], 30)[0]) and (data := ready[0].recv(65536)):
-                    other[ready[0]].sendall(data)
-
-
-@contextmanager
-def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.seen, server.address = [], f"127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-def certificate(folder, name):
-    command = (
-        f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
-        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE "
-        f"-keyout {name}.key -out {name}.pem"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return str(folder / f"{name}.pem")
 
 
 @pytest.fixture
@@ -126,6 +88,66 @@ def test_a_function_trusts_the_bundle_for_the_connection_that_it_opens_ahead(end
     # With no runtime to ask for work, it ends once it is ready.
     subprocess.run(TARGET / "debug/ingress", env=env, capture_output=True, timeout=60)
     until(lambda: endpoint.seen, seconds=10)
+
+
+def ingress_credentials(stack):
+    """ministack derives a function's from its ARN and its role's."""
+    function = stack.functions.get_function_configuration(FunctionName=stack.outputs["IngressFunction"])
+    digest = sha256(f"{function['FunctionArn']}:{function['Role']}".encode()).hexdigest()
+    return Credentials("unused", sha256(f"secret:{digest}".encode()).hexdigest())
+
+
+def signature(call, service, credentials):
+    """The signature of the headers that a call says it has signed, as botocore makes it."""
+    names = re.search(r"SignedHeaders=([^,]+)", call.headers["authorization"])[1].split(";")
+    assert {"host", "content-type", "x-amz-date", "x-amz-security-token", "x-amz-target"} <= set(names)
+    url = f"http://{call.headers['host']}{call.path}"
+    request = AWSRequest("POST", url, {name: call.headers[name] for name in names}, call.raw)
+    request.context["timestamp"] = call.headers["x-amz-date"]
+    signer = SigV4Auth(credentials, service, REGION)
+    return signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
+
+
+@pytest.mark.parametrize(("operation", "service"), [("PutItem", "dynamodb"), ("SendMessage", "sqs")])
+@pytest.mark.parametrize("fault", [HANG_UP, (500, {"__type": "InternalError"})], ids=["hang-up", "500"])
+def test_ingress_makes_its_first_attempt_as_the_sdk_makes_the_second(stack, proxy, operation, service, fault):
+    faults = [fault]
+    proxy.faults[operation] = lambda _: faults and faults.pop()
+    assert stack.post(message("sekrit")) == 204
+    first, second = [call for call in proxy.calls if proxy.operation(call) == operation][:2]
+    assert (first.path, first.json) == (second.path, second.json)
+    assert "attempt=2" in second.headers["amz-sdk-request"]
+    for call in (first, second):
+        expected = signature(call, service, ingress_credentials(stack))
+        assert call.headers["authorization"].endswith(f"Signature={expected}")
+    of_the_sdk = {
+        "user-agent",
+        "x-amz-user-agent",
+        "amz-sdk-request",
+        "amz-sdk-invocation-id",
+        "x-amzn-trace-id",
+    }
+    varying = of_the_sdk | {"authorization", "x-amz-date"}
+    ours, theirs = ({k: v for k, v in it.headers.items() if k not in varying} for it in (first, second))
+    assert ours == theirs
+
+
+def test_ingress_still_retries_after_more_failures_than_the_sdks_quota_allows(stack, proxy):
+    event, failure = message("sekrit"), (500, {"__type": "InternalError"})
+    proxy.faults["SendMessage"] = lambda _: failure
+    assert {stack.post(event) for _ in range(40)} == {503}
+    faults = [failure]
+    proxy.faults["SendMessage"] = lambda _: faults and faults.pop()
+    assert stack.post(event) == 204
+
+
+def test_a_repeat_costs_one_put(stack, proxy):
+    event = message("sekrit")
+    assert stack.post(event) == 204
+    stack.settle()
+    proxy.calls.clear()
+    assert stack.post(event) == 204
+    assert [proxy.operation(call) for call in proxy.calls] == ["PutItem"]
 
 
 def test_a_batch_is_read_for_as_long_as_it_makes_progress(stack, proxy):

@@ -188,5 +188,8 @@ def test_a_long_turn_is_stored_deflated_and_is_left_out_of_history_if_that_is_cu
     item = stack.dynamodb.get_item(TableName=stack.table, Key=key)["Item"]
     assert "detail" not in item and len(item["body"]["B"]) < 900
     stack.dynamodb.put_item(TableName=stack.table, Item=item | {"body": {"B": item["body"]["B"][:100]}})
+    # Until the chat changes, the worker recalls the turn as it wrote it.
+    for command in ("pause", "resume"):
+        stack.run(command, "--chat", CHAT)
     in_turn(stack, "sekrit next")
     assert texts(agent.turns[-1]["history"]) == [long, f"re: {long}"]

@@ -18,7 +18,11 @@ def answer_each_reply(inbox, whasp, texts):
 
     whasp.script = [lambda _, text=text: write(text) for text in texts[1:]]
     first = inbox.say(texts[0])
-    inbox.settle()
+    # A listing can miss both a message that finishes while it is read and the one that this brings.
+    written = None
+    while written != len(ids):
+        written = len(ids)
+        inbox.settle()
     whasp.script = []
     return [first, *ids]
 

@@ -20,6 +20,10 @@ impl Harness {
         self.work().await;
     }
 
+    fn history(&self) -> Vec<String> {
+        self.outside.turns.lock().last().unwrap().history.iter().map(|entry| entry.text.clone()).collect()
+    }
+
     async fn transcript(&self) -> Vec<String> {
         let said = whole_transcript(&self.inbox, &GroupId::of_chat("a")).await.unwrap();
         said.into_iter().map(|said| said.entry.text).collect()
@@ -139,4 +143,20 @@ async fn erasing_a_chat_takes_a_turn_whose_event_expired_first() {
     assert_eq!(it.transcript().await.len(), 2);
     it.eraser().chat(&GroupId::of_chat("a")).await.unwrap();
     assert_eq!(it.db.documents(&["chat#a".into(), "turn#evt".into()]).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_worker_recalls_a_chats_turns_until_anyone_else_changes_the_chat() {
+    let it = Harness::new("0s");
+    it.say("m1", "one").await;
+    it.say("m2", "two").await;
+    // Nothing of ours removes a turn without its chat, so only a read would notice.
+    it.db.commit(vec![Write::Delete(None, "turn#m1".into())]).await.unwrap();
+    it.say("m3", "three").await;
+    assert_eq!(it.history(), ["one", "one", "two", "two"]);
+
+    let eraser = Eraser { inbox: &it.inbox, timing: it.timing, progress: &|_| {} };
+    eraser.named(&[EventId::new("m2")]).await.unwrap();
+    it.say("m4", "four").await;
+    assert_eq!(it.history(), ["three", "three"]);
 }

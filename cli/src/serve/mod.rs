@@ -18,6 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use secrecy::ExposeSecret;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 use whasp_inbox_api::Whasp;
 use whasp_inbox_core::backend::{
@@ -98,6 +99,7 @@ async fn serve<H: Handler>(
     let secret = args.secret.get(SECRET);
     secret.as_deref().map(str::parse::<Keys>).transpose().context("WHASP_WEBHOOK_SECRET")?;
     let handler = Arc::new(handler(&settings)?);
+    let may_block = handler.may_block();
 
     let db = Database::create(&common.db()).with_context(|| cannot_use(&common.db()))?;
     let _lock = db.lock_for_serving().with_context(|| cannot_use(&common.db()))?;
@@ -165,7 +167,7 @@ async fn serve<H: Handler>(
     let mut signals = Signals::listen()?;
     greeting::print(stdout, &setup, common, args.secret.flag(SECRET).is_some());
     // Turns get threads of their own, so that a handler which blocks cannot delay a 204.
-    let threads = tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
+    let threads = worker_threads(may_block)?;
     if let Some((metrics, listener)) = metrics {
         let runtime = threads.handle().clone();
         threads.spawn_blocking(move || runtime.block_on(metrics.serve(listener, &scraped)));
@@ -185,6 +187,16 @@ async fn serve<H: Handler>(
     };
     threads.shutdown_background();
     ended
+}
+
+fn worker_threads(may_block: bool) -> std::io::Result<Runtime> {
+    let mut threads = Builder::new_multi_thread();
+    if !may_block {
+        // Deliveries and the file keep a core busy, and a thread more would only take turns with them.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        threads.worker_threads((cores - 1).max(1));
+    }
+    threads.thread_name("worker").enable_all().build()
 }
 
 /// The default backlog of 128 would make a rush of clients wait a second for their SYN to be resent.

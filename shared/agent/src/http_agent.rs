@@ -1,10 +1,12 @@
 //! A bot behind a URL.
 
-use secrecy::ExposeSecret;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request};
+use secrecy::{ExposeSecret, SecretString};
 use whasp_inbox_core::backend::{AGENT_UNREACHABLE, Answer};
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
-use whasp_inbox_http::reqwest::header::CONTENT_TYPE;
-use whasp_inbox_http::reqwest::{self, Client};
+use whasp_inbox_http::{BadEndpoint, Endpoint};
 
 use crate::answer::read_answer;
 
@@ -14,16 +16,31 @@ const ENTRY_BYTES: usize = 200;
 
 /// POSTs each turn to `AGENT_URL`, and takes the `reply` from the answer.
 pub struct HttpAgent {
-    client: Client,
-    url: String,
+    endpoint: Endpoint,
     settings: Settings,
 }
 
 impl HttpAgent {
     /// The agent that the settings name, if they name one.
-    pub fn new(settings: &Settings) -> reqwest::Result<Option<Self>> {
-        let Some(url) = settings.agent_url.clone() else { return Ok(None) };
-        Ok(Some(Self { client: whasp_inbox_http::client()?, url, settings: settings.clone() }))
+    pub fn new(settings: &Settings) -> Result<Option<Self>, BadEndpoint> {
+        let Some(url) = &settings.agent_url else { return Ok(None) };
+        Ok(Some(Self { endpoint: Endpoint::new("AGENT_URL", url)?, settings: settings.clone() }))
+    }
+
+    fn request(&self, turn: Turn, token: Option<&SecretString>) -> Result<Request<Bytes>, Failure> {
+        // A buffer that had to grow would hold a large turn twice over. Such a turn gets room for any state.
+        let events: usize = turn.events.iter().map(|event| event.json().len()).sum();
+        let said: usize = turn.history.iter().chain(&turn.newer).map(|it| it.text.len() + ENTRY_BYTES).sum();
+        let mut body = Vec::with_capacity(2 * events + events / 64 + said + ENTRY_BYTES);
+        serde_json::to_writer(&mut body, &turn)?;
+        let mut request = self
+            .endpoint
+            .request(Method::POST)
+            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if let Some(token) = token {
+            request = request.header(AUTHORIZATION, ["Bearer ", token.expose_secret()].concat());
+        }
+        Ok(request.body(body.into())?)
     }
 }
 
@@ -40,20 +57,10 @@ impl Handler for HttpAgent {
         if !turn.is_message() && !self.wants(&turn.kind) {
             return Ok(Answer::Reply(Reply::none()));
         }
-        // A buffer that had to grow would hold a large turn twice over. Such a turn gets room for any state.
-        let events: usize = turn.events.iter().map(|event| event.json().len()).sum();
-        let said: usize = turn.history.iter().chain(&turn.newer).map(|it| it.text.len() + ENTRY_BYTES).sum();
-        let mut body = Vec::with_capacity(2 * events + events / 64 + said + ENTRY_BYTES);
-        serde_json::to_writer(&mut body, &turn)?;
-        let mut request = self.client.post(&self.url).header(CONTENT_TYPE, "application/json").body(body);
-        let is_message = turn.is_message();
-        drop(turn);
-        if let Some(token) = &self.settings.credentials().await?.agent_token {
-            request = request.bearer_auth(token.expose_secret());
-        }
-        let answer = whasp_inbox_http::call(request, MAX_RESPONSE_BYTES)
-            .await
-            .map_err(|failure| failure.class(AGENT_UNREACHABLE))?;
+        let (is_message, credentials) = (turn.is_message(), self.settings.credentials().await?);
+        let called =
+            self.endpoint.call(self.request(turn, credentials.agent_token.as_ref())?, MAX_RESPONSE_BYTES);
+        let answer = called.await.map_err(|failure| failure.class(AGENT_UNREACHABLE))?;
         if matches!(answer.status.as_u16(), 401 | 403) {
             self.settings.credentials.invalidate().await;
         }

@@ -7,12 +7,12 @@ mod http_agent;
 
 use whasp_inbox_core::backend::Answer;
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
-use whasp_inbox_http::reqwest;
+use whasp_inbox_http::BadEndpoint;
 
 pub use http_agent::HttpAgent;
 
 /// Forwards turns to `AGENT_URL`. With none set, each message is finished as `no_agent`.
-pub fn handler(settings: &Settings) -> reqwest::Result<impl Handler + use<>> {
+pub fn handler(settings: &Settings) -> Result<impl Handler + use<>, BadEndpoint> {
     Ok(Agent(HttpAgent::new(settings)?))
 }
 
@@ -25,6 +25,10 @@ impl Handler for Agent {
 
     fn wants(&self, kind: &str) -> bool {
         self.0.as_ref().is_some_and(|agent| agent.wants(kind))
+    }
+
+    fn may_block(&self) -> bool {
+        false
     }
 
     async fn answer(&self, turn: Turn) -> Result<Answer, Failure> {

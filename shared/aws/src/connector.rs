@@ -3,78 +3,60 @@
 //! The SDK's own reads and parses the machine's whole trust store, which is most of a cold start,
 //! and cannot open a connection before the first request needs it.
 
-use std::collections::BTreeMap;
-use std::error::Error;
-use std::future::ready;
+use std::cell::Cell;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
-use futures_util::future::{BoxFuture, join_all};
-use http::Uri;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::{Client, connect};
-use hyper_util::rt::TokioExecutor;
-use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::time::error::Elapsed;
-use tokio::time::timeout;
-use tower_service::Service;
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::{Request, Response, Uri};
+use rustls::RootCertStore;
+use whasp_inbox_connection::{Error, Limits, Pool, tls};
 use whasp_inbox_core::settings::BadSetting;
 
 use crate::ca_bundle;
 
 /// AWS closes idle connections after about a minute, and a frozen function does not notice.
 const MAX_IDLE: Duration = Duration::from_secs(45);
+/// The SDK's own limits are minutes long. These leave room for a retry inside whasp's 10 s.
+pub(crate) const ATTEMPT_TIME: Duration = Duration::from_millis(2500);
+const LIMITS: Limits = Limits { connect: Duration::from_millis(1500), body_bytes: usize::MAX };
 
-type Tls = HttpsConnector<connect::HttpConnector>;
-type Stream = <Tls as Service<Uri>>::Response;
+type Sent = Result<Response<Vec<u8>>, ConnectorError>;
+
+tokio::task_local! {
+    static FIRST: Cell<Option<Sent>>;
+}
+
+/// Runs a call of the SDK's whose first attempt has been made for it.
+pub(crate) fn answered_with<F: Future>(first: Sent, call: F) -> impl Future<Output = F::Output> {
+    FIRST.scope(Cell::new(Some(first)), call)
+}
 
 #[derive(Clone, Debug)]
-pub(crate) struct Connector {
-    dialer: Dialer,
-}
+pub(crate) struct Connector(Arc<Pool>);
 
 impl Connector {
     pub fn new() -> Result<Self, BadSetting> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds and starts far faster than aws-lc"
-        )]
-        let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions")
-            .with_root_certificates(roots()?)
-            .with_no_client_auth();
-        let mut tcp = connect::HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let tls = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(tcp);
-        Ok(Self { dialer: Dialer { tls, connect_timeout: None, opened: Arc::default() } })
+        Ok(Self(Arc::new(Pool::new(tls::trusting(roots()?), MAX_IDLE))))
     }
 
-    /// The SDK names its timeouts with each request. Those with the same connect timeout share a pool.
     pub fn for_sdk(&self) -> SharedHttpClient {
-        let (dialer, pools) = (self.dialer.clone(), Mutex::new(BTreeMap::new()));
-        http_client_fn(move |settings, _| {
-            let connect_timeout = settings.connect_timeout();
-            let new_pool = || {
-                let dialer = Dialer { connect_timeout, ..dialer.clone() };
-                Client::builder(TokioExecutor::new()).pool_idle_timeout(MAX_IDLE).build(dialer)
-            };
-            let pool = pools.lock().entry(connect_timeout).or_insert_with(new_pool).clone();
-            SharedHttpConnector::new(Caller { pool, read_timeout: settings.read_timeout() })
+        let connector = SharedHttpConnector::new(self.clone());
+        http_client_fn(move |_, _| connector.clone())
+    }
+
+    /// The SDK retries a timeout and an I/O error, and every call we make can be repeated.
+    pub async fn send(&self, request: Request<Bytes>) -> Sent {
+        self.0.send(request, LIMITS).await.map_err(|error| match error {
+            Error::ConnectTimeout => ConnectorError::timeout(error.into()),
+            _ => ConnectorError::io(error.into()),
         })
     }
 
@@ -82,92 +64,29 @@ impl Connector {
     /// that request to meet and report.
     pub async fn open(&self, mut endpoints: Vec<String>) {
         endpoints.dedup();
-        let open = |uri: Uri| async move {
-            if let Ok(stream) = self.dialer.tls.clone().call(uri.clone()).await {
-                self.dialer.opened.lock().push((uri, Instant::now(), stream));
-            }
-        };
-        join_all(endpoints.iter().filter_map(|endpoint| endpoint.parse().ok()).map(open)).await;
+        let uris: Vec<Uri> = endpoints.iter().filter_map(|endpoint| endpoint.parse().ok()).collect();
+        join_all(uris.iter().map(|uri| self.0.open(uri, LIMITS.connect))).await;
     }
 }
 
-/// Mozilla's roots, compiled in and ready to use, unless `AWS_CA_BUNDLE` names others.
+/// Mozilla's roots, unless `AWS_CA_BUNDLE` names others.
 fn roots() -> Result<RootCertStore, BadSetting> {
-    let Some(bundle) = ca_bundle::read()? else {
-        return Ok(RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() });
-    };
+    let Some(bundle) = ca_bundle::read()? else { return Ok(tls::mozillas_roots()) };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle);
     Ok(roots)
 }
 
-async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Result<T, Elapsed> {
-    match limit {
-        Some(limit) => timeout(limit, work).await,
-        None => Ok(work.await),
-    }
-}
-
-/// Sends the SDK's requests.
-#[derive(Debug)]
-struct Caller {
-    pool: Client<Dialer, SdkBody>,
-    /// From the start of a request to the head of its answer.
-    read_timeout: Option<Duration>,
-}
-
-impl HttpConnector for Caller {
+impl HttpConnector for Connector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let sent =
-            request.try_into_http1x().map(|request| within(self.read_timeout, self.pool.request(request)));
+        let (connector, first) = (self.clone(), FIRST.try_with(Cell::take).ok().flatten());
         HttpConnectorFuture::new(async move {
-            let sent = sent.map_err(|error| ConnectorError::user(error.into()))?;
-            // The SDK retries a timeout and an I/O error, and every call we make can be repeated.
-            let response = match sent.await {
-                Ok(Ok(response)) => response,
-                Err(late) => return Err(ConnectorError::timeout(late.into())),
-                Ok(Err(error)) if error.source().is_some_and(<dyn Error>::is::<Elapsed>) => {
-                    return Err(ConnectorError::timeout(error.into()));
-                }
-                Ok(Err(error)) => return Err(ConnectorError::io(error.into())),
-            };
-            HttpResponse::try_from(response.map(SdkBody::from_body_1_x))
+            let request = request.try_into_http1x().map_err(|error| ConnectorError::user(error.into()))?;
+            let request = request.map(|body| Bytes::copy_from_slice(body.bytes().expect("no call streams")));
+            let response = if let Some(first) = first { first } else { connector.send(request).await }?;
+            HttpResponse::try_from(response.map(SdkBody::from))
                 .map_err(|error| ConnectorError::other(error.into(), None))
         })
-    }
-}
-
-/// Makes connections for the pool, using up those that were opened ahead.
-#[derive(Clone, Debug)]
-struct Dialer {
-    tls: Tls,
-    /// Covers the name lookup and the TLS handshake too.
-    connect_timeout: Option<Duration>,
-    opened: Arc<Mutex<Vec<(Uri, Instant, Stream)>>>,
-}
-
-impl Service<Uri> for Dialer {
-    type Response = Stream;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Stream, Self::Error>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.tls.poll_ready(context)
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let mut opened = self.opened.lock();
-        opened.retain(|(_, at, _)| at.elapsed() < MAX_IDLE);
-        match opened
-            .iter()
-            .position(|(to, ..)| (to.scheme(), to.authority()) == (uri.scheme(), uri.authority()))
-        {
-            Some(index) => Box::pin(ready(Ok(opened.swap_remove(index).2))),
-            None => {
-                let connected = within(self.connect_timeout, self.tls.call(uri));
-                Box::pin(async { connected.await? })
-            }
-        }
     }
 }
 
@@ -178,6 +97,7 @@ mod tests {
     use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region};
     use aws_smithy_types::retry::RetryConfig;
     use aws_smithy_types::timeout::{TimeoutConfig, TimeoutConfigBuilder};
+    use tokio::time::timeout;
 
     use super::*;
 
@@ -200,11 +120,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn each_call_gets_the_timeouts_that_the_sdk_asks_for() {
+    async fn neither_a_handshake_nor_an_answer_is_awaited_for_ever() {
         let http = Connector::new().unwrap().for_sdk();
-        let no_answer = TimeoutConfig::builder().disable_connect_timeout().read_timeout(SHORT);
+        let no_answer = TimeoutConfig::builder().operation_attempt_timeout(SHORT);
         assert_eq!(call_silence(http.clone(), "http", no_answer).await, "the call failed: timed out");
-        let no_handshake = TimeoutConfig::builder().connect_timeout(SHORT);
-        assert_eq!(call_silence(http, "https", no_handshake).await, "the call failed: timed out");
+        assert_eq!(call_silence(http, "https", TimeoutConfig::builder()).await, "the call failed: timed out");
     }
 }

@@ -8,6 +8,7 @@ mod lambda;
 mod operator;
 mod queue;
 mod secret;
+mod shortcut;
 #[cfg(feature = "stack")]
 mod stack;
 mod table;

@@ -1,26 +1,42 @@
 //! The queue ports on SQS FIFO.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::Client;
+use aws_sdk_sqs::operation::send_message::{SendMessage, SendMessageInput};
 use aws_sdk_sqs::types::{Message, MessageSystemAttributeName, QueueAttributeName};
 use aws_types::SdkConfig;
 use whasp_inbox_core::backend::{Fault, GroupId, Queue, Received, Receiver, Ticket};
 
 use crate::fault::failed;
+use crate::shortcut::{self, Operation, Shortcut};
 
 /// One FIFO queue: the tickets, or the dead letters.
 #[derive(Clone, Debug)]
 pub struct SqsQueue {
     client: Client,
     url: String,
+    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl SqsQueue {
+    pub(crate) const SEND: Operation = Operation {
+        service: "sqs",
+        input: SendMessage::INPUT_SCHEMA,
+        headers: &[("x-amz-target", "AmazonSQS.SendMessage"), ("x-amzn-query-mode", "true")],
+    };
+
     /// The queue at `url`.
     pub fn new(config: &SdkConfig, url: String) -> Self {
-        Self { client: Client::new(config), url }
+        Self { client: Client::new(config), url, shortcut: None }
+    }
+
+    /// The same, with a shortcut for [`SEND`](Self::SEND).
+    pub(crate) fn with(self, shortcut: Shortcut) -> Self {
+        let config = self.client.config().to_builder().retry_partition(shortcut::unlimited_retries());
+        Self { client: Client::from_conf(config.build()), shortcut: Some(shortcut.into()), ..self }
     }
 
     async fn hide(&self, receipt: &str, wait: Duration) -> Result<(), Fault> {
@@ -46,10 +62,16 @@ impl SqsQueue {
 #[async_trait]
 impl Queue for SqsQueue {
     async fn send(&self, group: &GroupId, ticket: &Ticket) -> Result<(), Fault> {
-        let request = self.client.send_message().queue_url(&self.url).message_body(ticket.encode());
-        let request =
-            request.message_group_id(group.as_str()).message_deduplication_id(ticket.deduplication_id());
-        request.send().await.map(drop).map_err(failed("sqs:SendMessage"))
+        let input = || {
+            let input = SendMessageInput::builder().queue_url(&self.url).message_body(ticket.encode());
+            input.message_group_id(group.as_str()).message_deduplication_id(ticket.deduplication_id())
+        };
+        let sent = shortcut::call(
+            self.shortcut.as_deref(),
+            || input().build().ok(),
+            || input().send_with(&self.client),
+        );
+        sent.await.map_err(failed("sqs:SendMessage"))
     }
 
     async fn wake(&self, receipt: &str) -> Result<(), Fault> {

@@ -23,6 +23,12 @@ pub trait Handler: Send + Sync + 'static {
         true
     }
 
+    /// Whether it may hold up its thread. The built-in handler does not.
+    #[doc(hidden)]
+    fn may_block(&self) -> bool {
+        true
+    }
+
     /// What the worker calls. The built-in handler uses it to say why there is no reply.
     #[doc(hidden)]
     fn answer(&self, turn: Turn) -> impl Future<Output = Result<Answer, Failure>> + Send {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use smol_str::{SmolStr, format_smolstr};
 
 /// The SHA-256 of `bytes`, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
@@ -12,7 +13,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 
 /// Enough of a hash to tell a few things apart, such as one turn's tickets.
 pub fn mark(text: &str) -> String {
-    digest(text)[..10].into()
+    hex::encode(&Sha256::digest(text)[..5])
 }
 
 /// Whether `text` is 1 to `max` visible ASCII characters, which SQS and HTTP headers both carry.
@@ -32,7 +33,7 @@ pub(crate) const TRIAL: &str = "@trial.invalid";
 
 /// An event's key: its signed `webhook-id`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct EventId(String);
+pub struct EventId(SmolStr);
 
 impl EventId {
     /// An id that is not printable ASCII is known by its hash, which is safe in any key or log.
@@ -40,7 +41,7 @@ impl EventId {
         let bytes = id.as_ref();
         match str::from_utf8(bytes) {
             Ok(text) if bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) => Self(text.into()),
-            _ => Self(format!("sha256:{}", digest(bytes))),
+            _ => Self(format_smolstr!("sha256:{}", digest(bytes))),
         }
     }
 
@@ -58,7 +59,7 @@ impl fmt::Display for EventId {
 
 /// Names the tickets that are handled in order: those of one chat. Always a valid SQS `MessageGroupId`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct GroupId(String);
+pub struct GroupId(SmolStr);
 
 impl GroupId {
     /// The chat itself where SQS allows it, else its hash. `#` starts only derived groups, so no
@@ -67,18 +68,18 @@ impl GroupId {
         if is_plain(chat, 128) && !chat.starts_with('#') {
             Self(chat.into())
         } else {
-            Self(format!("#chat:{}", digest(chat)))
+            Self(format_smolstr!("#chat:{}", digest(chat)))
         }
     }
 
     /// The group that an event with no chat has to itself.
     pub fn of_event(id: &EventId) -> Self {
-        Self(format!("#event:{}", digest(id.as_str())))
+        Self(format_smolstr!("#event:{}", digest(id.as_str())))
     }
 
     /// A group read back from a store.
     pub fn from_stored(group: String) -> Self {
-        Self(group)
+        Self(group.into())
     }
 
     /// Whether a customer writes here: it is a chat, and no feed.

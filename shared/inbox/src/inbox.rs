@@ -173,7 +173,8 @@ impl Inbox {
                 // A store need not yield, and a long listing must not keep others from running.
                 tokio::task::yield_now().await;
             }
-            let of_kind = |entry: &Listed| filter.kinds.is_empty() || filter.kinds.contains(&entry.kind);
+            let of_kind =
+                |entry: &Listed| filter.kinds.is_empty() || filter.kinds.iter().any(|it| *it == entry.kind);
             let ids: Vec<_> = listed.into_iter().filter(of_kind).map(|entry| entry.id).collect();
             let current = self.rows(&ids).await?.filter(|row| {
                 filter.status.is_none_or(|status| status == row.status)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::failure::Failure;
 use crate::ids::{EventId, GroupId};
@@ -107,14 +108,14 @@ pub struct Listed {
     /// The event's id.
     pub id: EventId,
     /// Its type.
-    pub kind: String,
+    pub kind: SmolStr,
     /// When it arrived.
     pub received_at: Time,
 }
 
 impl From<&Record> for Listed {
     fn from(record: &Record) -> Self {
-        Self { id: record.id.clone(), kind: record.kind.clone(), received_at: record.received_at }
+        Self { id: record.id.clone(), kind: record.kind.as_str().into(), received_at: record.received_at }
     }
 }
 

@@ -5,6 +5,9 @@ use std::fmt::Write;
 
 /// `text` up to `max` characters, with an ellipsis as the last one if it was longer.
 pub fn cut(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
     let mut starts = text.char_indices().skip(max.saturating_sub(1));
     match (starts.next(), starts.next()) {
         (Some((end, _)), Some(_)) => format!("{}…", &text[..end]),

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::{Deserialize, Serialize};
 
 /// Microseconds since the Unix epoch. Stored as that number, shown as RFC 3339.
@@ -38,9 +39,13 @@ impl Time {
         Time(self.0.saturating_add(1))
     }
 
+    fn text(self) -> String {
+        DateTimePrinter::new().precision(Some(3)).timestamp_to_string(&self.into())
+    }
+
     /// Writes the RFC 3339 form, for `#[serde(serialize_with)]`.
     pub fn as_text<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(&self.text())
     }
 }
 
@@ -80,7 +85,7 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", Timestamp::from(*self))
+        f.write_str(&self.text())
     }
 }
 

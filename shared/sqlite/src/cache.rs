@@ -7,11 +7,11 @@
 use parking_lot::{Mutex, MutexGuard};
 use quick_cache::{Equivalent, OptionsBuilder, Weighter};
 use rusqlite::Connection;
-use whasp_inbox_core::backend::{Document, Filter, Listed, Row, Write};
+use whasp_inbox_core::backend::{Document, Filter, Listed, Row, Status, Write};
 use whasp_inbox_core::{EventId, Time};
 
-const BUDGET: u64 = 32 << 20;
-/// The share for what has been read again. The rest lets a new turn last until its chat's next.
+const BUDGET: u64 = 24 << 20;
+/// The share for what has been read again. The rest lets a new event last until its turn.
 const HOT: f64 = 0.75;
 /// About what an entry takes besides its texts.
 const ENTRY_BYTES: usize = 400;
@@ -231,9 +231,17 @@ impl Entries {
                 self.keep(row);
             }
             Change::Wrote(writes) => writes.into_iter().for_each(|write| match write {
+                Write::Event(_, row) if row.status == Status::Done => {
+                    self.kept.remove(&Key::Event(row.id.as_str()));
+                }
                 Write::Event(_, row) => self.keep(row),
-                Write::Put(_, it) => self.kept.insert(Key::Document(it.key.clone()), Kept::Document(it)),
-                Write::Delete(_, key) => _ = self.kept.remove(&Key::Document(key)),
+                Write::Put(Some(_), it) => {
+                    self.kept.insert(Key::Document(it.key.clone()), Kept::Document(it))
+                }
+                // What has no version to name is mostly a turn, which the worker recalls by itself.
+                Write::Put(None, Document { key, .. }) | Write::Delete(_, key) => {
+                    self.kept.remove(&Key::Document(key));
+                }
             }),
         }
     }
@@ -246,7 +254,8 @@ impl Entries {
         let key = row.chat.as_ref().map(|chat| Key::Arrivals(chat.as_str()));
         let Some(mut kept) = key.and_then(|key| self.kept.peek_mut(&key)) else { return };
         let Kept::Arrivals(since, all) = &mut *kept else { return };
-        let entry = Listed { id: row.id.clone(), kind: row.kind.clone(), received_at: row.received_at };
+        let entry =
+            Listed { id: row.id.clone(), kind: row.kind.as_str().into(), received_at: row.received_at };
         if let Err(index) = all.binary_search_by(|other| place(other).cmp(&place(&entry))) {
             all.insert(index, entry);
         }

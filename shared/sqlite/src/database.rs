@@ -18,6 +18,8 @@ use crate::writer::Writer;
 
 /// Short enough that a locked file is a 503 well inside whasp's patience.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
+/// Each delivery changes a random page of the index of ids, which for a million events is 12 MB.
+const WRITERS_CACHE_KIB: i32 = 16 * 1024;
 const EXPIRED_AT_ONCE: usize = 500;
 
 /// Why a file cannot be used.
@@ -83,6 +85,7 @@ impl Database {
         make_private(&path);
         // A copy made by `.backup` or `VACUUM INTO` may have left WAL mode.
         writer.pragma_update(None, "journal_mode", "WAL")?;
+        writer.pragma_update(None, "cache_size", -WRITERS_CACHE_KIB)?;
         let reader = connect(&path)?;
         let is_old_serves = (1..FORMAT).contains(&format) && is_served(&path);
         if is_old_serves {

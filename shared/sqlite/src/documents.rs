@@ -27,6 +27,24 @@ pub(crate) fn find(db: &Connection, key: &str) -> rusqlite::Result<Option<(i64, 
     find.query_row((key, hash(key)), |row| Ok((row.get(0)?, Version(row.get(1)?)))).optional()
 }
 
+/// Replaces a document if it is there with this version, and says whether it was.
+pub(crate) fn update(db: &Connection, expected: Version, document: &Document) -> rusqlite::Result<bool> {
+    let Document { key, version, expires_at, flag, detail } = document;
+    let mut update = db.prepare_cached(
+        "UPDATE documents SET stamp = ?4, expires_at = ?5, flag = ?6, detail = ?7
+         WHERE key = ?1 AND key_hash = ?2 AND stamp = ?3",
+    )?;
+    Ok(update.execute(params![
+        key,
+        hash(key),
+        expected.0,
+        version.0,
+        expires_at.map(|at| at.0),
+        flag,
+        detail
+    ])? > 0)
+}
+
 /// Puts a document, or nothing, in the place of a row, or of nothing.
 pub(crate) fn replace(
     db: &Connection,

@@ -37,7 +37,8 @@ impl Space {
         let free = fs4::available_space(&self.path).unwrap_or(u64::MAX);
         let wal_limit = (free / 16).next_power_of_two().clamp(MIN_WAL_BYTES, MAX_WAL_BYTES);
         if std::mem::replace(&mut self.wal_limit, wal_limit) != wal_limit {
-            db.pragma_update(None, "wal_autocheckpoint", (wal_limit / PAGE_BYTES) as i64)?;
+            // SQLite's own would come before a commit's callers, and the cache, have heard of it.
+            db.pragma_update(None, "wal_autocheckpoint", 0)?;
             db.pragma_update(None, "journal_size_limit", (wal_limit + wal_limit / 4) as i64)?;
         }
         if wal_limit == MAX_WAL_BYTES {
@@ -55,7 +56,10 @@ impl Space {
     }
 
     pub fn committed(&mut self, db: &Connection) {
-        if self.behind_since.get_or_insert_with(Instant::now).elapsed() > MAX_BEHIND {
+        let count = db.prepare_cached("PRAGMA wal_checkpoint(NOOP)");
+        let frames = count.and_then(|mut it| it.query_row([], |row| row.get::<_, u32>(1)));
+        let has_room = frames.is_ok_and(|frames| u64::from(frames) * PAGE_BYTES < self.wal_limit);
+        if self.behind_since.get_or_insert_with(Instant::now).elapsed() > MAX_BEHIND || !has_room {
             self.checkpoint(db);
         }
     }

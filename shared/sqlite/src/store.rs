@@ -74,6 +74,12 @@ fn plan_update(
 /// Makes the writes if every version is as expected, and says whether it did.
 fn apply(db: &Connection, writes: Vec<Write>) -> rusqlite::Result<(bool, Change)> {
     const REFUSED: (bool, Change) = (false, Change::Nothing);
+    // Most commits are of a chat alone, and then one statement can both check and write.
+    if let [Write::Put(Some(expected), document)] = &writes[..]
+        && documents::update(db, *expected, document)?
+    {
+        return Ok((true, Change::Wrote(writes)));
+    }
     let (mut events, mut others) = (Vec::new(), Vec::new());
     for write in &writes {
         let (expected, key, document) = match write {
@@ -145,7 +151,7 @@ fn range(
         .query_map(values, |row| {
             Ok(Listed {
                 id: event_id(row)?,
-                kind: text(row, 1)?.unwrap_or_default(),
+                kind: text(row, 1)?.unwrap_or_default().into(),
                 received_at: Time(row.get(2)?),
             })
         })?

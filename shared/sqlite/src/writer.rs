@@ -66,6 +66,10 @@ impl Writer {
         delivery: Option<usize>,
         work: impl FnOnce(&Connection) -> rusqlite::Result<(T, Change)> + Send + 'static,
     ) -> Result<T, Fault> {
+        if delivery.is_none() {
+            // The turns that are ready to run go first, so that their writes share a commit.
+            tokio::task::yield_now().await;
+        }
         let (caller, answer) = oneshot::channel();
         let work: Work = Box::new(|db| work(db).map(|(output, change)| (Box::new(output) as Output, change)));
         if let Some(jobs) = &self.jobs {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use http::header::AUTHORIZATION;
+use http::request::Builder;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use whasp_inbox_core::backend::ReplyPart;
-use whasp_inbox_http::reqwest::RequestBuilder;
 
 /// The key is a bearer token.
-pub(crate) fn authorize(request: RequestBuilder, key: &SecretString) -> RequestBuilder {
-    request.bearer_auth(key.expose_secret())
+pub(crate) fn authorize(request: Builder, key: &SecretString) -> Builder {
+    request.header(AUTHORIZATION, ["Bearer ", key.expose_secret()].concat())
 }
 
 /// The body of `POST /v1/messages`. The account has one number, so no sender is named.

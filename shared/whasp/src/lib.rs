@@ -6,10 +6,12 @@ mod webhook;
 
 use std::time::Duration;
 
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method};
 use serde_json::Value;
+use tokio::time::timeout;
 use whasp_inbox_core::{Failure, Settings};
-use whasp_inbox_http::Answer;
-use whasp_inbox_http::reqwest::{self, Method, RequestBuilder};
+use whasp_inbox_http::{Answer, BadEndpoint, Endpoint};
 
 pub use webhook::{Issued, TestResult};
 
@@ -22,28 +24,38 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// whasp's API. Without `WHASP_API_URL` and `WHASP_API_KEY`, every call fails and says so.
 pub struct Whasp {
-    /// The HTTP client and the base URL.
-    api: Option<(reqwest::Client, String)>,
+    /// With the URL that the paths are added to.
+    api: Option<(String, Endpoint)>,
     settings: Settings,
+}
+
+/// A request that has the key on it.
+struct Request<'a> {
+    endpoint: &'a Endpoint,
+    head: http::request::Builder,
+    body: Vec<u8>,
+}
+
+impl Request<'_> {
+    fn json(self, body: &Value) -> Self {
+        let head = self.head.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Self { head, body: serde_json::to_vec(body).expect("it is plain data"), ..self }
+    }
 }
 
 impl Whasp {
     /// The API that the settings name.
-    pub fn new(settings: &Settings) -> reqwest::Result<Self> {
-        let api = match &settings.api_url {
-            // The paths bring their own `/v1`.
-            Some(url) => {
-                Some((whasp_inbox_http::client()?, url.trim_end_matches('/').trim_end_matches("/v1").into()))
-            }
-            None => None,
-        };
-        Ok(Self { api, settings: settings.clone() })
+    pub fn new(settings: &Settings) -> Result<Self, BadEndpoint> {
+        let endpoint =
+            settings.api_url.as_ref().map(|url| Endpoint::new("WHASP_API_URL", url)).transpose()?;
+        // The paths bring their own `/v1`.
+        let base = |it: &Endpoint| it.uri().to_string().trim_end_matches('/').trim_end_matches("/v1").into();
+        Ok(Self { api: endpoint.map(|it| (base(&it), it)), settings: settings.clone() })
     }
 
-    /// A request with the key on it.
-    async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+    async fn request(&self, method: Method, path: &str) -> Result<Request<'_>, Failure> {
         let unset = |name| Failure::retry(format!("set {name} so that whasp can be called"));
-        let (client, url) = self
+        let (url, endpoint) = self
             .api
             .as_ref()
             .ok_or_else(|| unset("WHASP_API_URL and WHASP_API_KEY").class("WHASP_API_URL is not set"))?;
@@ -51,13 +63,15 @@ impl Whasp {
             self.settings.credentials.invalidate().await;
             return Err(unset("WHASP_API_KEY").class("WHASP_API_KEY is not set"));
         };
-        Ok(assumed::authorize(client.request(method, format!("{url}{path}")), api_key).timeout(TIMEOUT))
+        let head = assumed::authorize(endpoint.request(method).uri([url, path].concat()), api_key);
+        Ok(Request { endpoint, head, body: Vec::new() })
     }
 
-    async fn call(&self, request: RequestBuilder) -> Result<Answer, Failure> {
-        let answer = whasp_inbox_http::call(request, MAX_RESPONSE_BYTES)
-            .await
-            .map_err(|failure| failure.class("whasp unreachable"))?;
+    async fn call(&self, Request { endpoint, head, body }: Request<'_>) -> Result<Answer, Failure> {
+        let called = timeout(TIMEOUT, endpoint.call(head.body(body.into())?, MAX_RESPONSE_BYTES)).await;
+        let answer = (called
+            .unwrap_or_else(|_| Err(Failure::retry(format!("no answer within {TIMEOUT:?}")))))
+        .map_err(|failure| failure.class("whasp unreachable"))?;
         if matches!(answer.status.as_u16(), 401 | 403) {
             self.settings.credentials.invalidate().await;
         }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
+use http::Method;
 use whasp_inbox_core::backend::{ReplyPart, Sender, Unsent};
 use whasp_inbox_core::{Failure, Next};
-use whasp_inbox_http::reqwest::Method;
 
-use crate::{Whasp, assumed, success};
+use crate::{Request, Whasp, assumed, success};
 
 /// A 409 says that an earlier request with this key is still running: three tries in all.
 const ON_CONFLICT: ExponentialBuilder =
@@ -41,7 +41,8 @@ impl Whasp {
     ) -> Result<Option<String>, (Unsent, bool)> {
         let request =
             self.request(Method::POST, "/v1/messages").await.map_err(|it| (Unsent::Refused(it), false))?;
-        let request = request.header("Idempotency-Key", key).json(&assumed::message(chat, part));
+        let request = Request { head: request.head.header("idempotency-key", key), ..request };
+        let request = request.json(&assumed::message(chat, part));
         // With no connection, nothing has left this machine.
         let broken =
             |it: Failure| if it.is_unavailable { Unsent::Refused(it) } else { Unsent::Unconfirmed(it) };

@@ -1,13 +1,13 @@
 //! The four calls that manage the account's webhook.
 
+use http::Method;
 use secrecy::SecretString;
 use serde::Serialize;
 use serde_json::{Value, json};
 use whasp_inbox_core::Failure;
 use whasp_inbox_core::backend::Keys;
-use whasp_inbox_http::reqwest::{Method, RequestBuilder};
 
-use crate::{Whasp, assumed, failure, success};
+use crate::{Request, Whasp, assumed, failure, success};
 
 /// What whasp answered when asked for a signing secret. It is the only copy.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ impl Whasp {
         self.issue(self.request(Method::POST, "/v1/webhook/rotate-secret").await?).await
     }
 
-    async fn issue(&self, request: RequestBuilder) -> Result<Issued, Failure> {
+    async fn issue(&self, request: Request<'_>) -> Result<Issued, Failure> {
         let answer = self.call(request).await?;
         if !answer.status.is_success() {
             return Err(failure(&answer));

@@ -14,6 +14,7 @@ const MUST_HAPPEN: &[&str] = &[
     "lost answers",
     "stalls",
     "throttles",
+    "warm invocations",
     "restarts of serve",
     "damaged events",
     "bursts",

@@ -212,7 +212,7 @@ impl Store for MemoryStore {
                     .is_none_or(|after| if filter.newest_first { key < after } else { key > after });
             (in_scope && in_range).then(|| Listed {
                 id: key.1.clone(),
-                kind: seen.kind.clone(),
+                kind: seen.kind.as_str().into(),
                 received_at: key.0,
             })
         });

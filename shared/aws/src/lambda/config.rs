@@ -12,13 +12,15 @@ use aws_types::SdkConfig;
 use aws_types::region::Region;
 use whasp_inbox_core::settings::{BadSetting, Source};
 
-use crate::connector::Connector;
+use crate::connector::{ATTEMPT_TIME, Connector};
+use crate::shortcut::{Operation, Shortcut};
 
 const ENV: Source<'static> = Source::ENVIRONMENT;
 
 pub(super) struct Config {
     shared: SdkConfig,
     region: String,
+    credentials: Credentials,
     pub connector: Connector,
 }
 
@@ -28,22 +30,20 @@ impl Config {
         // Lambda gives an instance one set of credentials for its whole life.
         let (key, secret) = (ENV.require("AWS_ACCESS_KEY_ID")?, ENV.require("AWS_SECRET_ACCESS_KEY")?);
         let credentials = Credentials::new(key, secret, ENV.get("AWS_SESSION_TOKEN"), None, "environment");
-        // The SDK's own limits are minutes long. These leave room for a retry inside whasp's 10 s.
         let timeouts = TimeoutConfig::builder()
-            .connect_timeout(Duration::from_millis(1500))
-            .operation_attempt_timeout(Duration::from_millis(2500))
+            .operation_attempt_timeout(ATTEMPT_TIME)
             .operation_timeout(Duration::from_secs(6));
         let shared = SdkConfig::builder()
             .behavior_version(BehaviorVersion::v2026_12_14())
             .region(Region::new(region.clone()))
-            .credentials_provider(SharedCredentialsProvider::new(credentials))
+            .credentials_provider(SharedCredentialsProvider::new(credentials.clone()))
             .identity_cache(IdentityCache::no_cache())
             .http_client(connector.for_sdk())
             .sleep_impl(TokioSleep::new())
             .timeout_config(timeouts.build())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .build();
-        Ok(Self { shared, region, connector })
+        Ok(Self { shared, region, credentials, connector })
     }
 
     /// Where a service is. It is spelt out here so that a connection can be opened ahead.
@@ -52,6 +52,12 @@ impl Config {
             let suffix = ENV.get("URL_SUFFIX").unwrap_or_else(|| "amazonaws.com".into());
             format!("https://{service}.{}.{suffix}", self.region)
         })
+    }
+
+    pub fn shortcut(&self, operation: Operation) -> Shortcut {
+        let url = format!("{}/", self.endpoint(operation.service).trim_end_matches('/'));
+        let (region, identity) = (self.region.clone(), self.credentials.clone().into());
+        Shortcut { operation, url, region, identity, connector: self.connector.clone() }
     }
 
     pub fn for_service(&self, service: &str) -> SdkConfig {

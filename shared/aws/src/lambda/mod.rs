@@ -42,7 +42,7 @@ const WARM_UP: Duration = Duration::from_secs(1);
 /// ```
 pub struct Lambda {
     config: Config,
-    inbox: Inbox,
+    table: Table,
     queue: SqsQueue,
 }
 
@@ -53,9 +53,12 @@ impl Lambda {
         let config = Config::from_environment()?;
         let table = Table::new(&config.for_service("dynamodb"), ENV.require("TABLE_NAME")?);
         let queue = SqsQueue::new(&config.for_service("sqs"), ENV.require("QUEUE_URL")?);
-        let inbox =
-            Inbox { store: Arc::new(table), queue: Arc::new(queue.clone()), clock: Arc::new(SystemClock) };
-        Ok(Self { config, inbox, queue })
+        Ok(Self { config, table, queue })
+    }
+
+    fn inbox(&self) -> Inbox {
+        let (store, queue) = (Arc::new(self.table.clone()), Arc::new(self.queue.clone()));
+        Inbox { store, queue, clock: Arc::new(SystemClock) }
     }
 
     /// The settings in the environment, with credentials from the stack's secret.
@@ -82,7 +85,9 @@ impl Lambda {
     }
 
     /// Answers requests to the Function URL.
-    pub async fn run_ingress(self) -> Result<(), Error> {
+    pub async fn run_ingress(mut self) -> Result<(), Error> {
+        self.table = self.table.with(self.config.shortcut(Table::PUT));
+        self.queue = self.queue.with(self.config.shortcut(SqsQueue::SEND));
         let keys = if let Some(secrets) = ENV.get("WHASP_WEBHOOK_SECRET") {
             self.warm_up(&["dynamodb", "sqs"]).await;
             Cached::fixed(secrets.parse().map_err(|error| format!("WHASP_WEBHOOK_SECRET: {error}"))?)
@@ -94,7 +99,7 @@ impl Lambda {
                 async move { secret.keys().await }
             })
         };
-        let ingress = Arc::new(Ingress { inbox: self.inbox, keys, checks_erasures: false });
+        let ingress = Arc::new(Ingress { inbox: self.inbox(), keys, checks_erasures: false });
         lambda_http::runtime(service_fn(move |request| answer(ingress.clone(), request))).run().await
     }
 
@@ -109,7 +114,7 @@ impl Lambda {
         self.warm_up(&["dynamodb"]).await;
         let settings = Settings::read(&ENV)?;
         settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let worker = &Worker::new(self.inbox, Arc::new(handler), Arc::new(sender), settings.timing);
+        let worker = &Worker::new(self.inbox(), Arc::new(handler), Arc::new(sender), settings.timing);
         let queue = &self.queue;
         lambda_runtime::run(service_fn(|event: LambdaEvent<SqsEvent>| async move {
             let end = Time((event.context.deadline as i64).saturating_mul(1000));
@@ -128,7 +133,7 @@ impl Lambda {
         self,
         failed_deliveries: impl AsyncFn() -> Result<Option<usize>, Failure>,
     ) -> Result<(), Error> {
-        let (inbox, timing) = (&self.inbox, Settings::read(&ENV)?.timing);
+        let (inbox, timing) = (&self.inbox(), Settings::read(&ENV)?.timing);
         let (monitor, catch_up) = (Monitor { inbox: inbox.clone(), timing }, CatchUp { inbox, timing });
         let dead_letters =
             ENV.get("DEAD_LETTER_QUEUE_URL").map(|url| SqsQueue::new(&self.config.for_service("sqs"), url));

@@ -170,7 +170,7 @@ pub(super) fn to_row(mut item: Item) -> Result<Row, Fault> {
         // With no status it is in no listing. As pending and damaged, its ticket makes it dead.
         status: status.unwrap_or(Status::Pending),
         detail: if status.is_some() { detail } else { format!("no status: {detail}") },
-        kind,
+        kind: kind.into(),
         chat: take(&mut item, "chat").map(GroupId::from_stored),
         received_at,
         expires_at: expires_at(&mut item),

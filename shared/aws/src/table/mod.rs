@@ -4,11 +4,12 @@ mod index;
 mod item;
 mod write;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::Client;
-use aws_sdk_dynamodb::operation::put_item::PutItemError;
+use aws_sdk_dynamodb::operation::put_item::{PutItem, PutItemError, PutItemInput};
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use aws_sdk_dynamodb::types::{KeysAndAttributes, ReturnValuesOnConditionCheckFailure};
 use aws_types::SdkConfig;
@@ -20,6 +21,7 @@ use whasp_inbox_core::{EventId, Time};
 
 use self::item::Item;
 use crate::fault::failed;
+use crate::shortcut::{self, Operation, Shortcut};
 
 /// How many rounds in a row may leave every key of a batch unprocessed.
 const MAX_IDLE_ROUNDS: u32 = 6;
@@ -29,12 +31,25 @@ const MAX_IDLE_ROUNDS: u32 = 6;
 pub struct Table {
     client: Client,
     name: String,
+    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl Table {
+    pub(crate) const PUT: Operation = Operation {
+        service: "dynamodb",
+        input: PutItem::INPUT_SCHEMA,
+        headers: &[("x-amz-target", "DynamoDB_20120810.PutItem")],
+    };
+
     /// The table with this name.
     pub fn new(config: &SdkConfig, name: String) -> Self {
-        Self { client: Client::new(config), name }
+        Self { client: Client::new(config), name, shortcut: None }
+    }
+
+    /// The same, with a shortcut for [`PUT`](Self::PUT).
+    pub(crate) fn with(self, shortcut: Shortcut) -> Self {
+        let config = self.client.config().to_builder().retry_partition(shortcut::unlimited_retries());
+        Self { client: Client::from_conf(config.build()), shortcut: Some(shortcut.into()), ..self }
     }
 
     /// Those of the items that exist, read consistently.
@@ -82,10 +97,17 @@ impl Table {
 #[async_trait]
 impl Store for Table {
     async fn insert(&self, row: &Row) -> Result<Option<Row>, Fault> {
-        let request = (self.client.put_item().table_name(&self.name).set_item(Some(item::from_row(row))))
-            .condition_expression("attribute_not_exists(pk)")
-            .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
-        let Err(error) = request.send().await else { return Ok(None) };
+        let input = || {
+            (PutItemInput::builder().table_name(&self.name).set_item(Some(item::from_row(row))))
+                .condition_expression("attribute_not_exists(pk)")
+                .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld)
+        };
+        let put = shortcut::call(
+            self.shortcut.as_deref(),
+            || input().build().ok(),
+            || input().send_with(&self.client),
+        );
+        let Err(error) = put.await else { return Ok(None) };
         if let Some(PutItemError::ConditionalCheckFailedException(taken)) = error.as_service_error()
             && let Some(existing) = &taken.item
         {

@@ -2,6 +2,7 @@
 //!
 //! tracing's own JSON layer cannot write the nested `_aws` object that those need.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write as _};
 
 use serde_json::{Value, json};
@@ -25,7 +26,6 @@ pub enum LogFormat {
     },
 }
 
-#[derive(Default)]
 struct Fields(Vec<(&'static str, Value)>);
 
 impl Fields {
@@ -94,7 +94,7 @@ pub(super) struct Lines<W, M> {
 
 impl<S: Subscriber, W: Fn(String) + 'static, M: Fn(&str, u64) + 'static> Layer<S> for Lines<W, M> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = Fields(Vec::with_capacity(8));
         event.record(&mut fields);
         let metrics =
             fields.0.iter().filter_map(|(name, value)| name.strip_prefix(METRIC).zip(value.as_u64()));
@@ -108,6 +108,9 @@ impl<S: Subscriber, W: Fn(String) + 'static, M: Fn(&str, u64) + 'static> Layer<S
             LogFormat::Text => text(&mut line, now, level, &fields),
             LogFormat::Json { stack } => json(&mut line, now, level, &fields, stack),
         };
-        (self.write)([&printable(&line), "\n"].concat());
+        if let Cow::Owned(safe) = printable(&line) {
+            line = safe;
+        }
+        (self.write)(line + "\n");
     }
 }

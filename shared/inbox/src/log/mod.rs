@@ -35,7 +35,8 @@ pub fn init_log_with(
     measure: impl Fn(&str, u64) + Send + Sync + 'static,
 ) {
     // These log requests, URLs and payloads when something goes wrong.
-    let silenced = ["aws_", "hyper", "lambda_", "reqwest", "rustls"].map(|target| (target, LevelFilter::OFF));
+    let silenced = ["aws_", "hyper", "lambda_", "reqwest", "rustls", "ureq_proto"]
+        .map(|target| (target, LevelFilter::OFF));
     let targets = Targets::new().with_default(Level::INFO).with_targets(silenced);
     // A program that has set up its own logging keeps it.
     let _ =

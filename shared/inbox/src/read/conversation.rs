@@ -1,5 +1,7 @@
 //! A stretch of a chat, turn by turn, with all that became of each.
 
+use std::sync::Arc;
+
 use futures_util::TryStreamExt;
 
 use super::transcript::{of_events, talk};
@@ -54,7 +56,7 @@ pub async fn conversation(
         .iter()
         .filter(is_open)
         .filter(|it| !transcript.turns.iter().any(|filed| filed.turn.has(&it.id)))
-        .map(alone)
+        .map(|record| alone(record).into())
         .collect();
     transcript.turns.extend(alone);
 
@@ -68,7 +70,7 @@ pub async fn conversation(
         lines: filed.turn.lines.take().unwrap_or_default(),
         filed,
     };
-    let mut turns: Vec<_> = transcript.turns.into_iter().map(exchange).collect();
+    let mut turns: Vec<_> = transcript.turns.into_iter().map(Arc::unwrap_or_clone).map(exchange).collect();
     turns.sort_by_key(|it| (it.lines.first().map_or(it.filed.turn.at, |line| line.at), it.filed.turn.at));
     Ok(Conversation { chat, turns, more })
 }

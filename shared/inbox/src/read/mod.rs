@@ -2,6 +2,7 @@
 
 mod ahead;
 mod conversation;
+mod recall;
 mod request;
 mod state;
 mod summary;
@@ -9,6 +10,7 @@ mod transcript;
 
 pub(crate) use self::ahead::{has_message, more, next_message};
 pub use self::conversation::{Conversation, Exchange, conversation};
+pub(crate) use self::recall::Recall;
 pub use self::request::past_turn;
 pub(crate) use self::request::{Parsed, parse};
 pub(crate) use self::state::{chat, state, state_of};

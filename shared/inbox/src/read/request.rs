@@ -81,7 +81,7 @@ pub async fn past_turn(
     let Ok(Parsed { mut turn, written_at, .. }) = parse(inbox, &record.id, own, &carried).await? else {
         return Ok(None);
     };
-    [turn.history, _] =
-        for_attempt(inbox, &state, &filed.turn, written_at, retention).await?.around(&filed.turn, written_at);
+    let transcript = for_attempt(inbox, None, &state, &filed.turn, written_at, retention).await?;
+    [turn.history, _] = transcript.around(&filed.turn, written_at);
     Ok(Some((turn, filed)))
 }

@@ -62,7 +62,7 @@ async fn turn_of(inbox: &Inbox, state: &State, event: &Record) -> Result<Option<
         turns
             .into_iter()
             .find(|filed| filed.turn.has(&event.id))
-            .map_or(event.id.clone(), |filed| filed.turn.id),
+            .map_or(event.id.clone(), |filed| filed.turn.id.clone()),
     ))
 }
 

@@ -1,22 +1,24 @@
 //! Reading a transcript: from the turns that the chat names, and from its index where those are too few.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 
+use super::recall::{Known, Recall};
 use crate::event::{MESSAGE_FAILED, MESSAGE_RECEIVED, MESSAGE_SENT, SAY};
-use crate::handler::By;
 use crate::ids::{EventId, GroupId};
 use crate::inbox::{Inbox, PAGE};
 use crate::model::{Chat, Fate, Filed, Line, Record, Report, Standing, Status, StoredTurn};
 use crate::ports::{Fault, Filter};
 use crate::rules::State;
 use crate::time::Time;
-use crate::transcript::{MAX_ENTRIES, Matched, Said, Transcript};
+use crate::transcript::{MAX_ENTRIES, Matched, Said, Transcript, WaitingLine};
 
 /// A worker reads no more events than this for one ticket.
 const MAX_EVENTS: usize = 2000;
+const TALK: [&str; 4] = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED, SAY];
 const WALK_PAGE: usize = 50;
 /// A turn that was last at work this long before a message was sent did not send it.
 const REPORT_MARGIN: Duration = Duration::from_secs(2 * 60 * 60);
@@ -47,10 +49,12 @@ struct Reader<'a> {
     /// Those that no turn shows.
     reports: BTreeMap<EventId, Record>,
     waiting: BTreeMap<EventId, Record>,
+    /// Turns that need not be read.
+    recalled: Vec<Arc<Filed>>,
 }
 
 pub(super) fn talk(group: &GroupId) -> Filter {
-    let kinds = [MESSAGE_RECEIVED, MESSAGE_SENT, MESSAGE_FAILED, SAY].map(Into::into).into();
+    let kinds = TALK.map(Into::into).into();
     Filter { chat: Some(group.clone()), kinds, newest_first: true, ..Filter::default() }
 }
 
@@ -58,7 +62,8 @@ impl<'a> Reader<'a> {
     fn new(inbox: &'a Inbox, chat: &Chat) -> Self {
         let has_more = chat.has_more || !chat.summarized;
         let transcript = Transcript { has_more, whole_since: chat.recent_since, ..Transcript::default() };
-        Self { inbox, transcript, seen: BTreeSet::new(), reports: BTreeMap::new(), waiting: BTreeMap::new() }
+        let (seen, reports, waiting, recalled) = Default::default();
+        Self { inbox, transcript, seen, reports, waiting, recalled }
     }
 
     async fn read(inbox: &'a Inbox, group: &GroupId, chat: &Chat, depth: Depth) -> Result<Self, Fault> {
@@ -81,6 +86,8 @@ impl<'a> Reader<'a> {
         };
         match depth {
             Depth::Recent => {}
+            Depth::History { formed_at, written_at, is_replay: false, .. }
+                if before(formed_at, written_at)(&reader.transcript) => {}
             // Turns are formed in nearly the order of arrival, and a backlog may lie in between.
             Depth::History { formed_at, written_at, arrived_before, is_replay, .. } => {
                 // What whasp has delivered late may be too old for the chat to name, and matter to a replay.
@@ -95,14 +102,14 @@ impl<'a> Reader<'a> {
             Depth::Unanswered => {
                 // A replay, or a person's message that came late, is among the latest turns out of its order.
                 let is_in_order = |turn: &StoredTurn| turn.replayed_at.is_none() && !turn.is_by_person();
-                let is_answered = |Filed { turn, .. }: &Filed| {
+                let is_answered = |turn: &StoredTurn| {
                     is_in_order(turn)
                         && chat.has_answered(turn.at)
                         && chat.handoff.is_none_or(|at| turn.at <= at)
                 };
                 reader
                     .walk(group, None, usize::MAX, |read| {
-                        !read.has_more || read.turns.iter().any(is_answered)
+                        !read.has_more || read.turns.iter().any(|filed| is_answered(&filed.turn))
                     })
                     .await?;
             }
@@ -142,8 +149,9 @@ impl<'a> Reader<'a> {
     /// Reads back until it is known whether a report is about an earlier message.
     async fn walk_to(&mut self, group: &GroupId, report: &Report) -> Result<(), Fault> {
         // A failure can be reported days after the send.
-        let is_older =
-            |filed: &Filed| !report.line.failed && filed.turn.touched_at() < report.line.at - REPORT_MARGIN;
+        let is_older = |filed: &Arc<Filed>| {
+            !report.line.failed && filed.turn.touched_at() < report.line.at - REPORT_MARGIN
+        };
         let is_known = |read: &Transcript| {
             !read.has_more || read.turns.iter().any(is_older) || read.has_message_of(report)
         };
@@ -153,20 +161,17 @@ impl<'a> Reader<'a> {
     /// Returns the ids that name no turn.
     async fn add_turns(&mut self, ids: &[EventId]) -> Result<Vec<EventId>, Fault> {
         let ids: Vec<_> = ids.iter().filter(|id| self.seen.insert((*id).clone())).cloned().collect();
-        let mut turns = self.inbox.turn_list(&ids).await?;
-        let unlined = turns.iter().filter(|filed| filed.turn.lines.is_none());
-        let events = self
-            .inbox
-            .records(&unlined.flat_map(|filed| filed.turn.events()).cloned().collect::<Vec<_>>())
-            .await?;
-        turns.retain_mut(|Filed { turn, .. }| {
-            if turn.lines.is_none() {
-                turn.lines = Some(Line::of_messages(events.iter().filter(|record| turn.has(&record.id))));
-            }
-            !turn.lines().is_empty() || turn.is_by_person()
-        });
-        let no_turn =
-            ids.into_iter().filter(|id| turns.binary_search_by_key(&id, |it| &it.turn.id).is_err()).collect();
+        let mut turns: Vec<_> = self.recalled.extract_if(.., |filed| ids.contains(&filed.turn.id)).collect();
+        turns.sort_by(|a, b| a.turn.id.cmp(&b.turn.id));
+        let is_in =
+            |turns: &[Arc<Filed>], id: &EventId| turns.binary_search_by_key(&id, |it| &it.turn.id).is_ok();
+        let unknown: Vec<_> = ids.iter().filter(|id| !is_in(&turns, id)).cloned().collect();
+        if !unknown.is_empty() {
+            turns.extend(Box::pin(turns_with_lines(self.inbox, &unknown)).await?);
+            turns.sort_by(|a, b| a.turn.id.cmp(&b.turn.id));
+        }
+        turns.retain(|filed| !filed.turn.lines().is_empty() || filed.turn.is_by_person());
+        let no_turn = ids.into_iter().filter(|id| !is_in(&turns, id)).collect();
         self.transcript.turns.append(&mut turns);
         Ok(no_turn)
     }
@@ -203,9 +208,8 @@ impl<'a> Reader<'a> {
             if !lines.is_empty() || (events.iter().any(Record::is_say) && !turn.reply.is_empty()) {
                 let standing = if turn.is_probe { Standing::Dead } else { Standing::Queued };
                 self.transcript.turns.retain(|filed| filed.turn.id != turn.id);
-                self.transcript
-                    .turns
-                    .push(Filed { turn: StoredTurn { lines: Some(lines), ..turn.clone() }, standing });
+                let turn = StoredTurn { lines: Some(lines), ..turn.clone() };
+                self.transcript.turns.push(Filed { turn, standing }.into());
             }
         }
         self.current().await
@@ -234,12 +238,25 @@ impl<'a> Reader<'a> {
                 _ => {}
             }
         }
-        let mut waiting: Vec<_> = waiting.into_values().collect();
-        waiting.sort_by_key(|message| message.received_at);
-        transcript.waiting =
-            waiting.into_iter().map(|it| (it.id.clone(), Line::of(&it, By::Customer))).collect();
+        transcript.waiting.retain(|it| !waiting.contains_key(&it.id));
+        transcript.waiting.extend(waiting.values().map(|record| WaitingLine::of(record).into()));
+        transcript.waiting.sort_by(|a, b| (a.arrived_at, &a.id).cmp(&(b.arrived_at, &b.id)));
         Ok(transcript)
     }
+}
+
+async fn turns_with_lines(inbox: &Inbox, ids: &[EventId]) -> Result<Vec<Arc<Filed>>, Fault> {
+    let turns = inbox.turn_list(ids).await?;
+    let unlined = turns.iter().filter(|filed| filed.turn.lines.is_none());
+    let events =
+        inbox.records(&unlined.flat_map(|filed| filed.turn.events()).cloned().collect::<Vec<_>>()).await?;
+    let with_lines = |Filed { mut turn, standing }| {
+        if turn.lines.is_none() {
+            turn.lines = Some(Line::of_messages(events.iter().filter(|record| turn.has(&record.id))));
+        }
+        Arc::new(Filed { turn, standing })
+    };
+    Ok(turns.into_iter().map(with_lines).collect())
 }
 
 fn is_loose_report(record: &Record) -> bool {
@@ -259,6 +276,7 @@ pub(crate) async fn transcript(
 /// What was said around a turn, within the retention.
 pub(crate) async fn for_attempt(
     inbox: &Inbox,
+    recall: Option<&Recall>,
     state: &State,
     turn: &StoredTurn,
     written_at: Time,
@@ -267,16 +285,21 @@ pub(crate) async fn for_attempt(
     let arrivals = || state.records(turn).map(|record| record.received_at);
     let (first, last) = (arrivals().min().unwrap_or(turn.at), arrivals().max().unwrap_or(turn.at));
     // Since the turn before, since during an upgrade an old worker finishes reports without noting them.
-    let since = Filter { since: Some(first.min(state.chat.latest) - TICKET_SKEW), ..talk(&state.group) };
-    let listed = inbox.store.list(&since, 2 * MAX_ENTRIES).await?;
-    let news = listed.into_iter().filter(|entry| since.kinds.contains(&entry.kind)).map(|entry| entry.id);
+    let since = Some(first.min(state.chat.latest) - TICKET_SKEW);
+    let latest = Filter { chat: Some(state.group.clone()), since, newest_first: true, ..Filter::default() };
+    let listed = inbox.store.list(&latest, 2 * MAX_ENTRIES).await?;
+    let news = listed.into_iter().filter(|entry| TALK.contains(&entry.kind.as_str())).map(|entry| entry.id);
     let is_news = |id: &EventId| !turn.has(id) && !state.chat.recent.contains(id);
-    let ids: Vec<_> =
+    let mut ids: Vec<_> =
         news.chain(state.chat.gathered().iter().rev().take(MAX_ENTRIES).cloned()).filter(is_news).collect();
+    let Known { turns, mut waiting } = recall.map(|recall| recall.take(state)).unwrap_or_default();
+    waiting.retain(|it| ids.contains(&it.id));
+    ids.retain(|id| waiting.iter().all(|it| it.id != *id));
     let mut events = inbox.records(&ids).await?;
     events.retain(|record| record.fate == Fate::Waiting || is_loose_report(record));
 
     let mut reader = Reader::new(inbox, &state.chat);
+    (reader.recalled, reader.transcript.waiting) = (turns, waiting);
     reader.add_events(events).await?;
     let (carried, is_replay) = (turn.carried.len(), turn.replayed_at.is_some());
     let depth = Depth::History { formed_at: turn.at, written_at, arrived_before: last, carried, is_replay };
@@ -286,8 +309,13 @@ pub(crate) async fn for_attempt(
         reader.walk_to(&state.group, report).await?;
     }
 
+    // As they are stored, before any report has been applied to them.
+    let turns = reader.transcript.turns.iter().filter(|it| state.chat.recent.contains(&it.turn.id));
+    let (turns, mut transcript) = (turns.cloned().collect(), reader.current().await?);
+    recall.inspect(|recall| recall.keep(state, Known { turns, waiting: transcript.waiting.clone() }));
+
     // An expired turn can still be read for days, and a dead one never expires.
-    let (mut transcript, oldest) = (reader.current().await?, inbox.now() - retention);
+    let oldest = inbox.now() - retention;
     transcript.turns.retain(|filed| filed.turn.touched_at() > oldest);
     Ok(transcript)
 }

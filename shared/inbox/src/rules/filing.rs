@@ -59,7 +59,7 @@ pub(super) fn put(state: &State, mut turn: StoredTurn, standing: Standing) -> Ch
         let size = |lines: &Vec<Line>| serde_json::to_vec(lines).map_or(usize::MAX, |json| json.len());
         turn.lines = Some(Line::of_messages(&events)).filter(|lines| size(lines) <= MAX_LINES_BYTES);
     }
-    Changes { events, turn: Some(TurnChange::Put(Box::new(Filed { turn, standing }))), ..Changes::default() }
+    Changes { events, turn: Some(TurnChange::Put(Filed { turn, standing }.into())), ..Changes::default() }
 }
 
 /// Files a turn that has ended.
@@ -96,8 +96,11 @@ pub(super) fn quarantine(state: &State) -> Option<Changes> {
         _ => None,
     };
     let events: Vec<_> = state.events.values().filter_map(dead).collect();
+    if events.is_empty() {
+        return None;
+    }
     let notes: Vec<_> = events.iter().map(|record| Note::Damaged(record.id.clone())).collect();
     let mut chat = state.chat.clone();
     chat.ungather(|id| events.iter().any(|record| record.id == *id));
-    (!events.is_empty()).then(|| Changes { events, notes, ..Changes::of_chat(chat) })
+    Some(Changes { events, notes, ..Changes::of_chat(chat) })
 }

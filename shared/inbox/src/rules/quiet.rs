@@ -11,11 +11,11 @@ const MAX_FOLDS: u32 = 3;
 pub(super) fn before_attempt(state: &State, chat: &Chat, turn: &StoredTurn, cx: &Context) -> Option<Step> {
     let is_new = turn.attempts.is_empty() && turn.replayed_at.is_none() && is_bots(state, turn);
     if is_new && chat.pause_at(cx.now).is_none() {
-        let mut chat = chat.clone();
         if state.records(turn).all(|record| chat.was_paused_at(record.received_at)) {
-            return Some(held(state, chat, turn, None, cx));
+            return Some(held(state, chat.clone(), turn, None, cx));
         }
         if chat.pace.is_looping(cx.timing.reply_limit, turn.text_mark.as_ref(), cx.now) {
+            let mut chat = chat.clone();
             let note = pause(&mut chat, PauseCause::Loop, cx.now, cx);
             return Some(held(state, chat, turn, note, cx));
         }
@@ -36,9 +36,9 @@ pub(super) fn before_reply(
         return None;
     }
     // A person who has had the chat since the turn began may have dealt with it.
-    let (mut chat, began_at) = (chat.clone(), turn.replayed_at.unwrap_or(turn.at));
+    let began_at = turn.replayed_at.unwrap_or(turn.at);
     if chat.pause_at(cx.now).is_some() || chat.pause.as_ref().is_some_and(|pause| pause.since > began_at) {
-        return Some(held(state, chat, turn, None, cx));
+        return Some(held(state, chat.clone(), turn, None, cx));
     }
     // A turn that has begun has its events for good, so no other can be folded into it.
     let is_last = chat.backlog.iter().flat_map(Backlog::turns).all(|id| *id == turn.id);
@@ -52,6 +52,7 @@ pub(super) fn before_reply(
         let need = Need::Ahead { since, message: may_fold, person, agent_state: may_fold && sets_state };
         return Some(Action::Read(need).into());
     };
+    let mut chat = chat.clone();
     let note = person_wrote_at.and_then(|at| person_wrote(&mut chat, at, cx));
     if chat.pause_at(cx.now).is_some() {
         return Some(held(state, chat, turn, note, cx));

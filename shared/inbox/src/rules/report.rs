@@ -1,5 +1,7 @@
 //! Taking in whasp's report that a message was sent, or has failed.
 
+use std::sync::Arc;
+
 use super::{Action, Changes, Context, Job, Note, State, Step, TurnChange, Verdict, filing, quiet, ticket};
 use crate::model::{Erasure, Filed, Outcome, Record, Report, Standing};
 use crate::time::Time;
@@ -42,7 +44,7 @@ pub(super) fn note(
             changes.notes.extend(wrote_at.and_then(|at| quiet::person_wrote(&mut chat, at, cx)));
         }
         Matched::Changed(index) => {
-            let Filed { turn, standing } = &mut transcript.turns[index];
+            let Filed { turn, standing } = Arc::make_mut(&mut transcript.turns[index]);
             if let Standing::Done(outcome, expires_at) = standing {
                 if let (Outcome::Replied, Some(undelivered)) = (&outcome, turn.undelivered()) {
                     *outcome = undelivered;
@@ -55,7 +57,7 @@ pub(super) fn note(
             if report.line.failed {
                 chat.note_waiting(turn, standing);
             }
-            changes.turn = Some(TurnChange::Put(Box::new(transcript.turns[index].clone())));
+            changes.turn = Some(TurnChange::Put(transcript.turns[index].clone()));
             transcript.take_back_failed(&mut chat);
         }
     }

@@ -1,5 +1,6 @@
 //! What goes into a decision, and what comes out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::failure::Failure;
@@ -120,8 +121,17 @@ pub(crate) struct Changes {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TurnChange {
-    Put(Box<Filed>),
+    Put(Arc<Filed>),
     Delete(EventId),
+}
+
+impl TurnChange {
+    pub fn id(&self) -> &EventId {
+        match self {
+            Self::Put(filed) => &filed.turn.id,
+            Self::Delete(id) => id,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -22,6 +22,8 @@ pub(crate) const FOR_PERSON: &str = "person";
 pub(crate) const STRANDED: &str = "stranded";
 pub(crate) const TROUBLE_KEY: &str = "trouble";
 pub(crate) const NUMBERS_KEY: &str = "numbers";
+/// Room for an ordinary chat or turn.
+const DOCUMENT_BYTES: usize = 1280;
 
 /// The part of an event that no store looks into.
 #[derive(Default, Serialize, Deserialize)]
@@ -151,7 +153,10 @@ pub(crate) fn erasure_key(group: &GroupId) -> String {
 }
 
 pub(crate) fn document(key: String, content: &impl Serialize, expires_at: Option<Time>) -> Document {
-    Document { key, version: Version::fresh(), expires_at, flag: None, detail: json(content) }
+    let mut detail = Vec::with_capacity(DOCUMENT_BYTES);
+    serde_json::to_writer(&mut detail, content).expect("it is plain data");
+    let detail = String::from_utf8(detail).expect("JSON is text");
+    Document { key, version: Version::fresh(), expires_at, flag: None, detail }
 }
 
 pub(crate) fn from_chat(group: &GroupId, chat: &Chat, expires_at: Time) -> Document {

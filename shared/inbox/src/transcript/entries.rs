@@ -80,13 +80,14 @@ fn parts(filed: &Filed) -> impl Iterator<Item = (&ReplyPart, Time)> {
 impl Transcript {
     /// Oldest first.
     pub(super) fn placed(&self) -> Vec<Placed<'_>> {
-        let mut written: Vec<_> = self.turns.iter().flat_map(lines).map(|line| (line.at, line.by)).collect();
-        let says = self.turns.iter().filter(|filed| filed.turn.is_by_person()).flat_map(parts);
+        let mut written = Vec::with_capacity(self.turns.len());
+        written.extend(self.filed().flat_map(lines).map(|line| (line.at, line.by)));
+        let says = self.filed().filter(|filed| filed.turn.is_by_person()).flat_map(parts);
         written.extend(says.map(|(_, sent_at)| (sent_at, By::Person)));
         written.sort_unstable_by_key(|(at, _)| *at);
 
-        let mut all = Vec::new();
-        for filed in &self.turns {
+        let mut all = Vec::with_capacity(written.len() + self.turns.len() + self.waiting.len());
+        for filed in self.filed() {
             let turn = &filed.turn;
             let placed = |place, what| Placed { place, turn: &turn.id, filed: Some(filed), what };
             all.extend(lines(filed).map(|line| placed((line.at, false), What::Line(line))));
@@ -106,12 +107,11 @@ impl Transcript {
                 all.push(placed(place, What::Part(part, sent_at)));
             }
         }
-        let waiting = self.waiting.iter();
-        all.extend(waiting.map(|(turn, line)| Placed {
-            place: (line.at, false),
-            turn,
+        all.extend(self.waiting.iter().map(|it| Placed {
+            place: (it.line.at, false),
+            turn: &it.id,
             filed: None,
-            what: What::Line(line),
+            what: What::Line(&it.line),
         }));
         all.sort_by_key(|placed| (placed.place, placed.formed_at()));
         all
@@ -134,13 +134,15 @@ impl Transcript {
 
     /// The `history` and the `newer` of a turn whose last message was written at this time.
     pub fn around(&self, turn: &StoredTurn, written_at: Time) -> [Vec<HistoryEntry>; 2] {
-        let others = self
-            .placed()
-            .into_iter()
-            .filter(|placed| !turn.has(placed.turn) && !turn.carried.contains(placed.turn));
-        let (history, newer): (Vec<_>, Vec<_>) =
-            others.partition(|placed| placed.is_before(turn.at, written_at));
-        [history, newer]
-            .map(|all| all[all.len().saturating_sub(MAX_ENTRIES)..].iter().map(Placed::entry).collect())
+        let mut others = self.placed();
+        others.retain(|placed| !turn.has(placed.turn) && !turn.carried.contains(placed.turn));
+        [true, false].map(|is_history| {
+            let is_wanted = |placed: &&Placed<'_>| placed.is_before(turn.at, written_at) == is_history;
+            let count = others.iter().filter(is_wanted).count();
+            let mut entries = Vec::with_capacity(count.min(MAX_ENTRIES));
+            let latest = others.iter().filter(is_wanted).skip(count.saturating_sub(MAX_ENTRIES));
+            entries.extend(latest.map(Placed::entry));
+            entries
+        })
     }
 }

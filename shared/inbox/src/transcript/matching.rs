@@ -1,5 +1,6 @@
 //! Which message a `message.sent` or `message.failed` is about.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Transcript;
@@ -30,7 +31,7 @@ impl Transcript {
 
     /// Adds the turn that the chat holds, whose parts may have been sent and reported already.
     pub fn hold(&mut self, turn: Option<&StoredTurn>) {
-        self.turns.extend(turn.cloned().map(|turn| Filed { turn, standing: Standing::Queued }));
+        self.turns.extend(turn.cloned().map(|turn| Filed { turn, standing: Standing::Queued }.into()));
     }
 
     /// Whether the message that a report is about is here.
@@ -38,9 +39,13 @@ impl Transcript {
         !matches!(self.clone().apply(report), Matched::Added(_))
     }
 
+    fn turns_mut(&mut self) -> impl Iterator<Item = (usize, &mut StoredTurn)> {
+        self.turns.iter_mut().map(|filed| &mut Arc::make_mut(filed).turn).enumerate()
+    }
+
     fn match_id(&mut self, report: &Report) -> Option<Matched> {
         let id = report.line.id.as_ref()?;
-        self.turns.iter_mut().enumerate().find_map(|(index, Filed { turn, .. })| {
+        self.turns_mut().find_map(|(index, turn)| {
             let changed = |changed| Some(if changed { Matched::Changed(index) } else { Matched::Known });
             if let Some(part) = turn.reply.iter_mut().find(|part| part.id.as_ref() == Some(id)) {
                 return changed(update(part, report));
@@ -61,7 +66,7 @@ impl Transcript {
     fn match_text(&mut self, report: &Report) -> Option<Matched> {
         let line = &report.line;
         let mut candidates = Vec::new();
-        for (index, Filed { turn, .. }) in self.turns.iter_mut().enumerate() {
+        for (index, turn) in self.turns_mut() {
             let attempts = &turn.attempts;
             for part in turn.reply.iter_mut().filter(|part| part.id.is_none() || line.id.is_none()) {
                 let nearest_attempt = || attempts.iter().map(|attempt| attempt.at.distance(line.at)).min();
@@ -94,8 +99,8 @@ impl Transcript {
                 && (line.id.is_none() || other.id.is_none())
                 && is_alike
         };
-        self.turns.iter_mut().enumerate().find_map(|(index, filed)| {
-            filed.turn.lines.iter_mut().flatten().find(is_same)?.failed = true;
+        self.turns_mut().find_map(|(index, turn)| {
+            turn.lines.iter_mut().flatten().find(is_same)?.failed = true;
             Some(if other.failed { Matched::Changed(index) } else { Matched::Known })
         })
     }
@@ -109,14 +114,14 @@ impl Transcript {
                 .map(|line| (line.at <= report.line.at, turn.at))
         };
         let (before, after): (Vec<_>, Vec<_>) =
-            self.turns.iter().filter_map(written).partition(|(before, _)| *before);
+            self.filed().filter_map(written).partition(|(before, _)| *before);
         let until = before.iter().map(|(_, at)| at.next()).max().unwrap_or(report.written_at());
         let turn = StoredTurn {
             lines: Some(vec![report.line.clone()]),
             answers_until: Some(after.iter().map(|(_, at)| *at).fold(until, Ord::min)),
             ..StoredTurn::new(report.event.clone(), Vec::new(), report.arrival)
         };
-        self.turns.push(Filed { turn, standing: Standing::Done(Outcome::Silent, Time::default()) });
+        self.turns.push(Filed { turn, standing: Standing::Done(Outcome::Silent, Time::default()) }.into());
         Matched::Added(self.turns.len() - 1)
     }
 }

@@ -3,11 +3,13 @@
 mod entries;
 mod matching;
 
+use std::sync::Arc;
+
 pub use self::entries::Said;
 pub(crate) use self::matching::Matched;
 use crate::handler::By;
 use crate::ids::EventId;
-use crate::model::{Chat, Filed, Line, Standing, StoredTurn};
+use crate::model::{Chat, Filed, Line, Record, Standing, StoredTurn};
 use crate::time::Time;
 
 /// How many entries `history` and `newer` have.
@@ -19,9 +21,9 @@ pub(crate) const MAX_RECENT: usize = 40;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transcript {
     /// The turns in which something was said, each with its lines.
-    pub turns: Vec<Filed>,
-    /// The customer's messages that are in no turn yet.
-    pub waiting: Vec<(EventId, Line)>,
+    pub turns: Vec<Arc<Filed>>,
+    /// In the order of their arrival.
+    pub waiting: Vec<Arc<WaitingLine>>,
     /// Whether there may be earlier turns.
     pub has_more: bool,
     /// Before this time, entries of those may lie between a burst's messages that are here.
@@ -30,30 +32,48 @@ pub(crate) struct Transcript {
     pub pending_reports: Vec<(EventId, EventId)>,
 }
 
+/// A customer's message that is in no turn yet.
+#[derive(Debug)]
+pub(crate) struct WaitingLine {
+    pub id: EventId,
+    pub arrived_at: Time,
+    pub line: Line,
+}
+
+impl WaitingLine {
+    pub fn of(record: &Record) -> Self {
+        Self { id: record.id.clone(), arrived_at: record.received_at, line: Line::of(record, By::Customer) }
+    }
+}
+
 impl Transcript {
+    fn filed(&self) -> impl Iterator<Item = &Filed> {
+        self.turns.iter().map(Arc::as_ref)
+    }
+
     /// The message turns that leave the customer waiting.
     pub fn unanswered<'a>(&'a self, chat: &'a Chat) -> impl Iterator<Item = &'a Filed> {
         let is_handed_off = self.waits_for_person();
         let waits = move |filed: &&Filed| {
             (is_unanswered(filed) && !chat.has_answered(filed.turn.at)) || is_handed_off(filed)
         };
-        self.turns.iter().filter(waits)
+        self.filed().filter(waits)
     }
 
     /// Tells whether a turn was handed off, and no person has written since.
     fn waits_for_person(&self) -> impl Fn(&Filed) -> bool {
-        let answered_until = self.turns.iter().filter_map(|filed| filed.turn.person_answered_until()).max();
+        let answered_until = self.filed().filter_map(|filed| filed.turn.person_answered_until()).max();
         move |Filed { turn, standing }| turn.is_handed_off(standing) && answered_until <= Some(turn.at)
     }
 
     fn earliest_handoff(&self) -> Option<Time> {
         let waits = self.waits_for_person();
-        self.turns.iter().filter(|filed| waits(filed)).map(|filed| filed.turn.at).min()
+        self.filed().filter(|filed| waits(filed)).map(|filed| filed.turn.at).min()
     }
 
     /// Lets the chat name what its next history is made of.
     pub fn remember_recent(&self, chat: &mut Chat) {
-        let mut turns: Vec<_> = self.turns.iter().collect();
+        let mut turns: Vec<_> = self.filed().collect();
         // A person's message may have waited in the queue long after it arrived.
         turns.sort_by_key(|Filed { turn, .. }| {
             std::cmp::Reverse(turn.replayed_at.or(turn.answers_until).max(Some(turn.at)))
@@ -74,7 +94,7 @@ impl Transcript {
 
     /// What never arrived has answered nothing. Answers that have since expired or been erased stand.
     pub fn take_back_failed(&self, chat: &mut Chat) {
-        let turns = || self.turns.iter().map(|filed| &filed.turn);
+        let turns = || self.filed().map(|filed| &filed.turn);
         let is_wrong =
             |turn: &&StoredTurn, until| turn.taken_back() == Some(until) && turn.answered_before < until;
         while let Some(turn) = turns().find(|turn| is_wrong(turn, chat.answered_until)) {
@@ -88,15 +108,14 @@ impl Transcript {
     /// Makes the chat's summary afresh. What it knew to be answered stays so.
     pub fn summarize(&self, chat: &mut Chat) {
         self.remember_recent(chat);
-        let turns = || self.turns.iter().map(|filed| &filed.turn);
+        let turns = || self.filed().map(|filed| &filed.turn);
         chat.latest =
             turns().filter(|turn| !turn.is_by_person()).map(|turn| turn.at).fold(chat.latest, Ord::max);
         chat.answered_until =
             turns().filter_map(|turn| turn.answered_until()).fold(chat.answered_until, Ord::max);
-        chat.unanswered =
-            self.turns.iter().filter(|filed| is_unanswered(filed)).map(|filed| filed.turn.at).max();
+        chat.unanswered = self.filed().filter(|filed| is_unanswered(filed)).map(|filed| filed.turn.at).max();
         let is_dead = |filed: &&Filed| filed.standing == Standing::Dead && is_unanswered(filed);
-        chat.dead = self.turns.iter().filter(is_dead).count() as u32;
+        chat.dead = self.filed().filter(is_dead).count() as u32;
         chat.handoff = self.earliest_handoff();
         chat.summarized = true;
     }

@@ -131,7 +131,8 @@ impl<H: Handler> Worker<H> {
 
         let has_chat = asks && state.group.is_conversation() && !state.is_say(&turn);
         let has_history = has_chat && asked.is_message();
-        let history = || read::for_attempt(inbox, state, &turn, written_at, self.timing.retention);
+        let history =
+            || read::for_attempt(inbox, Some(&self.recall), state, &turn, written_at, self.timing.retention);
         let (transcript, agent_state) = tokio::try_join!(
             async { if has_history { history().await.map(Some) } else { Ok(None) } },
             async { if has_chat { inbox.agent_state(&state.group).await.map(Some) } else { Ok(None) } },

@@ -21,6 +21,7 @@ use crate::ids::mark;
 use crate::inbox::{Inbox, STORE_BACKOFF, STORE_RETRY_TIME};
 use crate::model::{Holder, Phase};
 use crate::ports::{Fault, Sender, Version};
+use crate::read::Recall;
 use crate::rules::{Action, Context, Input, Invocation, Job, Note, State, Step, Verdict, decide};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
@@ -33,6 +34,7 @@ pub struct Worker<H> {
     sender: Arc<dyn Sender>,
     timing: Timing,
     memory: Memory,
+    recall: Recall,
 }
 
 /// A ticket on its way through the rules.
@@ -50,7 +52,7 @@ struct Run<'a> {
 impl<H: Handler> Worker<H> {
     /// A worker with no turn running.
     pub fn new(inbox: Inbox, handler: Arc<H>, sender: Arc<dyn Sender>, timing: Timing) -> Self {
-        Self { inbox, handler, sender, timing, memory: Memory::default() }
+        Self { inbox, handler, sender, timing, memory: Memory::default(), recall: Recall::default() }
     }
 
     /// Does whatever a ticket calls for, in a process that is the only worker. A slot is told how the
@@ -151,7 +153,9 @@ impl<H: Handler> Worker<H> {
             Box::pin(numbers::note(&self.inbox, event, self.timing.retention)).await?;
         }
         let declares_outage = changes.trouble.as_ref().is_some_and(|trouble| !trouble.to_strand.is_empty());
+        let (before, turn) = (state.chat.version, changes.turn.clone());
         commit(&self.inbox, &mut state, changes, self.timing).await?;
+        self.recall.follow(&state, before, turn);
         if declares_outage && state.chat.turn().is_none() {
             // If this fails, the monitor does it.
             let _ = Box::pin(catch_up::strand_earlier(&self.inbox, self.timing)).await;

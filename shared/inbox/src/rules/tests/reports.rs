@@ -21,6 +21,7 @@ fn check(kind: &str, wanted: bool, turns: Vec<Filed>, erasure: Erasure, expected
     let given = given().with(event("a", kind, 0.0)).and(|it| it.job.wanted = wanted);
     let answered_until =
         turns.iter().filter_map(|filed| filed.turn.answered_until()).max().unwrap_or_default();
+    let turns = turns.into_iter().map(Into::into).collect();
     let (report, transcript) =
         (Report::of(given.state.event().unwrap()), Transcript { turns, ..Transcript::default() });
     let changes = given

@@ -18,7 +18,7 @@ use crate::ticket::Received;
 const LIGHT: usize = 16;
 /// At most so many turns are on their way to their first call. A turn takes the most memory then, and
 /// more at once would only wait for the same processors and disk.
-const MAX_STARTING: usize = 32;
+const MAX_STARTING: usize = 64;
 /// An answer adds up to this many slots, so their number can grow ninefold in the time of one call.
 const MAX_GAIN: f64 = 8.0;
 /// How often the gain is halved by a failure, and by rising latency. It doubles in the time of each call.

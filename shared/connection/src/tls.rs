@@ -1,0 +1,29 @@
+//! The one TLS configuration, and whom it trusts.
+
+use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+
+/// The cryptography of every client.
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds and starts far faster than aws-lc"
+)]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// A configuration that trusts nobody yet.
+pub fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(provider().into());
+    builder.with_safe_default_protocol_versions().expect("ring supports the default versions")
+}
+
+/// One that trusts only these.
+pub fn trusting(roots: RootCertStore) -> ClientConfig {
+    builder().with_root_certificates(roots).with_no_client_auth()
+}
+
+/// Mozilla's roots, which are compiled in. Reading a machine's own would be most of a function's cold start.
+pub fn mozillas_roots() -> RootCertStore {
+    RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() }
+}
