@@ -8,5 +8,6 @@ pub use reqwest;
 
 pub use self::answer::Answer;
 pub use self::client::{call, client};
+pub use self::endpoint::BadEndpoint;
 #[doc(hidden)]
-pub use self::endpoint::{BadEndpoint, Endpoint};
+pub use self::endpoint::Endpoint;

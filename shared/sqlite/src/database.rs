@@ -18,8 +18,9 @@ use crate::writer::Writer;
 
 /// Short enough that a locked file is a 503 well inside whasp's patience.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
-/// Each delivery changes a random page of the index of ids, which for a million events is 12 MB.
-const WRITERS_CACHE_KIB: i32 = 16 * 1024;
+/// Each delivery changes a random page of the index of ids, which for a million events is 12 MB, and a
+/// page of its chat's.
+const WRITERS_CACHE_KIB: i32 = 24 * 1024;
 const EXPIRED_AT_ONCE: usize = 500;
 
 /// Why a file cannot be used.
