@@ -86,6 +86,7 @@ impl<'a> Reader<'a> {
         };
         match depth {
             Depth::Recent => {}
+            // The usual case, in which each of the three walks below would count the same entries and stop.
             Depth::History { formed_at, written_at, is_replay: false, .. }
                 if before(formed_at, written_at)(&reader.transcript) => {}
             // Turns are formed in nearly the order of arrival, and a backlog may lie in between.
@@ -162,16 +163,15 @@ impl<'a> Reader<'a> {
     async fn add_turns(&mut self, ids: &[EventId]) -> Result<Vec<EventId>, Fault> {
         let ids: Vec<_> = ids.iter().filter(|id| self.seen.insert((*id).clone())).cloned().collect();
         let mut turns: Vec<_> = self.recalled.extract_if(.., |filed| ids.contains(&filed.turn.id)).collect();
-        turns.sort_by(|a, b| a.turn.id.cmp(&b.turn.id));
-        let is_in =
-            |turns: &[Arc<Filed>], id: &EventId| turns.binary_search_by_key(&id, |it| &it.turn.id).is_ok();
-        let unknown: Vec<_> = ids.iter().filter(|id| !is_in(&turns, id)).cloned().collect();
+        let is_unknown = |id: &&EventId| turns.iter().all(|filed| filed.turn.id != **id);
+        let unknown: Vec<_> = ids.iter().filter(is_unknown).cloned().collect();
         if !unknown.is_empty() {
             turns.extend(Box::pin(turns_with_lines(self.inbox, &unknown)).await?);
-            turns.sort_by(|a, b| a.turn.id.cmp(&b.turn.id));
         }
         turns.retain(|filed| !filed.turn.lines().is_empty() || filed.turn.is_by_person());
-        let no_turn = ids.into_iter().filter(|id| !is_in(&turns, id)).collect();
+        turns.sort_by(|a, b| a.turn.id.cmp(&b.turn.id));
+        let no_turn =
+            ids.into_iter().filter(|id| turns.binary_search_by_key(&id, |it| &it.turn.id).is_err()).collect();
         self.transcript.turns.append(&mut turns);
         Ok(no_turn)
     }
