@@ -1,6 +1,6 @@
 //! The queue ports on SQS FIFO.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,16 +12,13 @@ use aws_types::SdkConfig;
 use whasp_inbox_core::backend::{Fault, GroupId, Queue, Received, Receiver, Ticket};
 
 use crate::fault::failed;
-use crate::shortcut::{self, Operation, Shortcut};
+use crate::shortcut::{Operation, Sdk, Shortcut};
 
 /// One FIFO queue: the tickets, or the dead letters.
 #[derive(Clone, Debug)]
 pub struct SqsQueue {
-    config: SdkConfig,
-    /// Made when it is first needed, which with a shortcut may be never.
-    client: Arc<OnceLock<Client>>,
+    client: Arc<Sdk<Client>>,
     url: String,
-    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl SqsQueue {
@@ -33,24 +30,18 @@ impl SqsQueue {
 
     /// The queue at `url`.
     pub fn new(config: &SdkConfig, url: String) -> Self {
-        Self { config: config.clone(), client: Arc::default(), url, shortcut: None }
+        Self::with_shortcut(config, url, None)
     }
 
-    /// The same, with a shortcut for [`SEND`](Self::SEND).
-    pub(crate) fn with(self, shortcut: Shortcut) -> Self {
-        Self { client: Arc::default(), shortcut: Some(shortcut.into()), ..self }
-    }
-
-    fn client(&self) -> &Client {
-        self.client.get_or_init(|| {
-            let mut config = Builder::from(&self.config);
-            config.set_retry_partition(self.shortcut.is_some().then(shortcut::unlimited_retries));
-            Client::from_conf(config.build())
-        })
+    /// The same, with any shortcut for [`SEND`](Self::SEND).
+    pub(crate) fn with_shortcut(config: &SdkConfig, url: String, shortcut: Option<Shortcut>) -> Self {
+        let mut config = Builder::from(config);
+        config.set_retry_partition(shortcut.as_ref().map(Shortcut::retries));
+        Self { client: Sdk::new(shortcut, || Client::from_conf(config.build())).into(), url }
     }
 
     async fn hide(&self, receipt: &str, wait: Duration) -> Result<(), Fault> {
-        let request = self.client().change_message_visibility().queue_url(&self.url).receipt_handle(receipt);
+        let request = self.client.change_message_visibility().queue_url(&self.url).receipt_handle(receipt);
         let request = request.visibility_timeout(wait.as_secs_f64().ceil() as i32);
         request.send().await.map(drop).map_err(failed("sqs:ChangeMessageVisibility"))
     }
@@ -61,11 +52,8 @@ impl SqsQueue {
             QueueAttributeName::ApproximateNumberOfMessages,
             QueueAttributeName::ApproximateNumberOfMessagesNotVisible,
         ];
-        let request = self
-            .client()
-            .get_queue_attributes()
-            .queue_url(&self.url)
-            .set_attribute_names(Some(names.to_vec()));
+        let request =
+            self.client.get_queue_attributes().queue_url(&self.url).set_attribute_names(Some(names.to_vec()));
         let counts =
             request.send().await.map_err(failed("sqs:GetQueueAttributes"))?.attributes.unwrap_or_default();
         Ok(names.iter().filter_map(|name| counts.get(name)?.parse::<u64>().ok()).sum())
@@ -79,11 +67,7 @@ impl Queue for SqsQueue {
             let input = SendMessageInput::builder().queue_url(&self.url).message_body(ticket.encode());
             input.message_group_id(group.as_str()).message_deduplication_id(ticket.deduplication_id())
         };
-        let sent = shortcut::call(
-            self.shortcut.as_deref(),
-            || input().build().ok(),
-            || input().send_with(self.client()),
-        );
+        let sent = self.client.call(|| input().build().ok(), |client| input().send_with(client));
         sent.await.map_err(failed("sqs:SendMessage"))
     }
 
@@ -96,7 +80,7 @@ impl Queue for SqsQueue {
 impl Receiver for SqsQueue {
     async fn receive(&self, max: usize) -> Result<Vec<Received>, Fault> {
         let request =
-            self.client().receive_message().queue_url(&self.url).max_number_of_messages(max.min(10) as i32);
+            self.client.receive_message().queue_url(&self.url).max_number_of_messages(max.min(10) as i32);
         // A long poll asks all of SQS's servers; a short one can come back empty from a full queue.
         let request = request
             .wait_time_seconds(1)
@@ -118,7 +102,7 @@ impl Receiver for SqsQueue {
     }
 
     async fn delete(&self, message: &Received) -> Result<(), Fault> {
-        let request = self.client().delete_message().queue_url(&self.url).receipt_handle(&message.receipt);
+        let request = self.client.delete_message().queue_url(&self.url).receipt_handle(&message.receipt);
         request.send().await.map(drop).map_err(failed("sqs:DeleteMessage"))
     }
 

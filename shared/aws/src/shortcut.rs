@@ -3,6 +3,8 @@
 //! The SDK's own serializer and signer make the request. Anything but a success is handed to the SDK as the
 //! result of its first attempt, so it alone reads errors, waits and tries again.
 
+use std::ops::Deref;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use aws_sdk_sqs::config::retry::{RetryPartition, TokenBucket};
@@ -40,13 +42,13 @@ pub(crate) struct Shortcut {
     pub connector: Connector,
 }
 
-/// For a client that has a shortcut. The SDK's quota of retries is refilled only by the successes that it
-/// sees, so it would run out for good.
-pub(crate) fn unlimited_retries() -> RetryPartition {
-    RetryPartition::custom("shortcut").token_bucket(TokenBucket::unlimited()).build()
-}
-
 impl Shortcut {
+    /// For its client. The SDK's quota of retries is refilled only by the successes that it sees, so it
+    /// would run out for good.
+    pub fn retries(&self) -> RetryPartition {
+        RetryPartition::custom(self.operation.service).token_bucket(TokenBucket::unlimited()).build()
+    }
+
     fn request(&self, input: &dyn SerializableStruct) -> Result<Request<Bytes>, BoxError> {
         let Operation { service, input: schema, headers } = self.operation;
         let plain =
@@ -67,18 +69,44 @@ impl Shortcut {
     }
 }
 
-/// Makes a call whose output is not needed. `by_sdk` is the same call.
-pub(crate) async fn call<I: SerializableStruct, T, E, F: Future<Output = Result<T, E>>>(
-    shortcut: Option<&Shortcut>,
-    input: impl FnOnce() -> Option<I>,
-    by_sdk: impl FnOnce() -> F,
-) -> Result<(), E> {
-    let Some((shortcut, request)) = shortcut.and_then(|it| Some((it, it.request(&input()?).ok()?))) else {
-        return Box::pin(by_sdk()).await.map(drop);
-    };
-    let sent = timeout(ATTEMPT_TIME, shortcut.connector.send(request)).await;
-    match sent.unwrap_or_else(|late| Err(ConnectorError::timeout(late.into()))) {
-        Ok(response) if response.status() == StatusCode::OK => Ok(()),
-        first => answered_with(first, Box::pin(by_sdk())).await.map(drop),
+/// An SDK client, and the shortcut of one of its operations if it has one.
+#[derive(Debug)]
+pub(crate) struct Sdk<C> {
+    /// Made at once, unless a shortcut may spare it for good.
+    client: LazyLock<C, Box<dyn FnOnce() -> C + Send>>,
+    shortcut: Option<Shortcut>,
+}
+
+impl<C> Deref for Sdk<C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        &self.client
+    }
+}
+
+impl<C> Sdk<C> {
+    pub fn new(shortcut: Option<Shortcut>, make: impl FnOnce() -> C + Send + 'static) -> Self {
+        let sdk = Self { client: LazyLock::new(Box::new(make)), shortcut };
+        if sdk.shortcut.is_none() {
+            LazyLock::force(&sdk.client);
+        }
+        sdk
+    }
+
+    /// Makes a call of the shortcut's operation, whose output is not needed. `by_sdk` is the same call.
+    pub async fn call<'a, I: SerializableStruct, T, E, F: Future<Output = Result<T, E>>>(
+        &'a self,
+        input: impl FnOnce() -> Option<I>,
+        by_sdk: impl FnOnce(&'a C) -> F,
+    ) -> Result<(), E> {
+        let by_sdk = || Box::pin(by_sdk(&self.client));
+        let request = self.shortcut.as_ref().and_then(|it| Some((it, it.request(&input()?).ok()?)));
+        let Some((shortcut, request)) = request else { return by_sdk().await.map(drop) };
+        let sent = timeout(ATTEMPT_TIME, shortcut.connector.send(request)).await;
+        match sent.unwrap_or_else(|late| Err(ConnectorError::timeout(late.into()))) {
+            Ok(response) if response.status() == StatusCode::OK => Ok(()),
+            first => answered_with(first, by_sdk()).await.map(drop),
+        }
     }
 }

@@ -41,8 +41,8 @@ const WARM_UP: Duration = Duration::from_secs(1);
 /// ```
 pub struct Lambda {
     config: Config,
-    table: Table,
-    queue: SqsQueue,
+    table_name: String,
+    queue_url: String,
 }
 
 impl Lambda {
@@ -50,14 +50,15 @@ impl Lambda {
     pub fn start() -> Result<Self, Error> {
         init_log(LogFormat::Json { stack: ENV.get("STACK_NAME").unwrap_or_else(|| "local".into()) });
         let config = Config::from_environment()?;
-        let table = Table::new(&config.for_service("dynamodb"), ENV.require("TABLE_NAME")?);
-        let queue = SqsQueue::new(&config.for_service("sqs"), ENV.require("QUEUE_URL")?);
-        Ok(Self { config, table, queue })
+        Ok(Self { config, table_name: ENV.require("TABLE_NAME")?, queue_url: ENV.require("QUEUE_URL")? })
     }
 
-    fn inbox(&self) -> Inbox {
-        let (store, queue) = (Arc::new(self.table.clone()), Arc::new(self.queue.clone()));
-        Inbox { store, queue, clock: Arc::new(SystemClock) }
+    fn inbox(&self, has_shortcuts: bool) -> (Inbox, SqsQueue) {
+        let Self { config, table_name, queue_url } = self;
+        let [put, send] = [Table::PUT, SqsQueue::SEND].map(|it| has_shortcuts.then(|| config.shortcut(it)));
+        let store = Arc::new(Table::with_shortcut(&config.for_service("dynamodb"), table_name.clone(), put));
+        let queue = SqsQueue::with_shortcut(&config.for_service("sqs"), queue_url.clone(), send);
+        (Inbox { store, queue: Arc::new(queue.clone()), clock: Arc::new(SystemClock) }, queue)
     }
 
     /// The settings in the environment, with credentials from the stack's secret.
@@ -84,9 +85,7 @@ impl Lambda {
     }
 
     /// Answers requests to the Function URL.
-    pub async fn run_ingress(mut self) -> Result<(), Error> {
-        self.table = self.table.with(self.config.shortcut(Table::PUT));
-        self.queue = self.queue.with(self.config.shortcut(SqsQueue::SEND));
+    pub async fn run_ingress(self) -> Result<(), Error> {
         let keys = if let Some(secrets) = ENV.get("WHASP_WEBHOOK_SECRET") {
             self.warm_up(&["dynamodb", "sqs"]).await;
             Cached::fixed(secrets.parse().map_err(|error| format!("WHASP_WEBHOOK_SECRET: {error}"))?)
@@ -98,7 +97,8 @@ impl Lambda {
                 async move { secret.keys().await }
             })
         };
-        let ingress = Arc::new(Ingress { inbox: self.inbox(), keys, checks_erasures: false });
+        let (inbox, _) = self.inbox(true);
+        let ingress = Arc::new(Ingress { inbox, keys, checks_erasures: false });
         lambda_http::runtime(service_fn(move |request| answer(ingress.clone(), request))).run().await
     }
 
@@ -111,12 +111,11 @@ impl Lambda {
             );
         }
         self.warm_up(&["dynamodb"]).await;
-        // Every ticket needs it, so it too is made in the init phase.
-        self.table.client();
         let settings = Settings::read(&ENV)?;
         settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let worker = &Worker::new(self.inbox(), Arc::new(handler), Arc::new(sender), settings.timing);
-        let queue = &self.queue;
+        let (inbox, queue) = self.inbox(false);
+        let worker = &Worker::new(inbox, Arc::new(handler), Arc::new(sender), settings.timing);
+        let queue = &queue;
         lambda_runtime::run(service_fn(|event: LambdaEvent<SqsEvent>| async move {
             let end = Time((event.context.deadline as i64).saturating_mul(1000));
             let batch = event.payload.records.into_iter().map(received).collect();
@@ -134,7 +133,7 @@ impl Lambda {
         self,
         failed_deliveries: impl AsyncFn() -> Result<Option<usize>, Failure>,
     ) -> Result<(), Error> {
-        let (inbox, timing) = (&self.inbox(), Settings::read(&ENV)?.timing);
+        let ((inbox, _), timing) = (&self.inbox(false), Settings::read(&ENV)?.timing);
         let (monitor, catch_up) = (Monitor { inbox: inbox.clone(), timing }, CatchUp { inbox, timing });
         let dead_letters =
             ENV.get("DEAD_LETTER_QUEUE_URL").map(|url| SqsQueue::new(&self.config.for_service("sqs"), url));

@@ -17,7 +17,7 @@ const MAX_DONE_PER_SHARD: i32 = 1250;
 impl Table {
     /// The entries of one partition of `by_chat` or `by_shard`, from `low` to `high` inclusive.
     fn range(&self, attribute: &str, partition: String, low: &str, high: &str) -> QueryFluentBuilder {
-        self.client()
+        self.client
             .query()
             .table_name(&self.name)
             .index_name(format!("by_{attribute}"))

@@ -4,7 +4,7 @@ mod index;
 mod item;
 mod write;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,7 +22,7 @@ use whasp_inbox_core::{EventId, Time};
 
 use self::item::Item;
 use crate::fault::failed;
-use crate::shortcut::{self, Operation, Shortcut};
+use crate::shortcut::{Operation, Sdk, Shortcut};
 
 /// How many rounds in a row may leave every key of a batch unprocessed.
 const MAX_IDLE_ROUNDS: u32 = 6;
@@ -30,11 +30,8 @@ const MAX_IDLE_ROUNDS: u32 = 6;
 /// The table that `template.yaml` defines.
 #[derive(Clone, Debug)]
 pub struct Table {
-    config: SdkConfig,
-    /// Made when it is first needed, which with a shortcut may be never.
-    client: Arc<OnceLock<Client>>,
+    client: Arc<Sdk<Client>>,
     name: String,
-    shortcut: Option<Arc<Shortcut>>,
 }
 
 impl Table {
@@ -46,20 +43,14 @@ impl Table {
 
     /// The table with this name.
     pub fn new(config: &SdkConfig, name: String) -> Self {
-        Self { config: config.clone(), client: Arc::default(), name, shortcut: None }
+        Self::with_shortcut(config, name, None)
     }
 
-    /// The same, with a shortcut for [`PUT`](Self::PUT).
-    pub(crate) fn with(self, shortcut: Shortcut) -> Self {
-        Self { client: Arc::default(), shortcut: Some(shortcut.into()), ..self }
-    }
-
-    pub(crate) fn client(&self) -> &Client {
-        self.client.get_or_init(|| {
-            let mut config = Builder::from(&self.config);
-            config.set_retry_partition(self.shortcut.is_some().then(shortcut::unlimited_retries));
-            Client::from_conf(config.build())
-        })
+    /// The same, with any shortcut for [`PUT`](Self::PUT).
+    pub(crate) fn with_shortcut(config: &SdkConfig, name: String, shortcut: Option<Shortcut>) -> Self {
+        let mut config = Builder::from(config);
+        config.set_retry_partition(shortcut.as_ref().map(Shortcut::retries));
+        Self { client: Sdk::new(shortcut, || Client::from_conf(config.build())).into(), name }
     }
 
     /// Those of the items that exist, read consistently.
@@ -69,8 +60,7 @@ impl Table {
             return self.get_batch(keys).await;
         }
         let Some(key) = keys.pop() else { return Ok(Vec::new()) };
-        let request =
-            self.client().get_item().table_name(&self.name).set_key(Some(key)).consistent_read(true);
+        let request = self.client.get_item().table_name(&self.name).set_key(Some(key)).consistent_read(true);
         let found = request.send().await.map_err(failed("dynamodb:GetItem"))?.item;
         Ok(found.into_iter().filter(|item| !item.is_empty()).collect())
     }
@@ -84,7 +74,7 @@ impl Table {
                 .consistent_read(true)
                 .build()
                 .expect("keys are set");
-            let request = self.client().batch_get_item().request_items(&self.name, wanted);
+            let request = self.client.batch_get_item().request_items(&self.name, wanted);
             let answer = request.send().await.map_err(failed("dynamodb:BatchGetItem"))?;
             items.extend(answer.responses.into_iter().flat_map(|tables| tables.into_values().flatten()));
             // A throttled or oversized batch succeeds in part, and the SDK leaves the rest to us.
@@ -113,11 +103,7 @@ impl Store for Table {
                 .condition_expression("attribute_not_exists(pk)")
                 .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld)
         };
-        let put = shortcut::call(
-            self.shortcut.as_deref(),
-            || input().build().ok(),
-            || input().send_with(self.client()),
-        );
+        let put = self.client.call(|| input().build().ok(), |client| input().send_with(client));
         let Err(error) = put.await else { return Ok(None) };
         if let Some(PutItemError::ConditionalCheckFailedException(taken)) = error.as_service_error()
             && let Some(existing) = &taken.item
@@ -153,7 +139,7 @@ impl Store for Table {
 
     async fn put_chunk(&self, key: &ChunkKey, bytes: Bytes, written_at: Time) -> Result<(), Fault> {
         let request = self
-            .client()
+            .client
             .put_item()
             .table_name(&self.name)
             .set_item(Some(item::from_chunk(key, bytes, written_at)));
@@ -169,7 +155,7 @@ impl Store for Table {
     }
 
     async fn delete_chunk(&self, key: &ChunkKey, before: Time) -> Result<(), Fault> {
-        let request = (self.client().delete_item().table_name(&self.name).key("pk", S(item::chunk_key(key))))
+        let request = (self.client.delete_item().table_name(&self.name).key("pk", S(item::chunk_key(key))))
             .condition_expression("arrival < :before")
             .expression_attribute_values(":before", S(item::instant(before)));
         match request.send().await {

@@ -54,7 +54,7 @@ impl Table {
     }
 
     async fn put(&self, put: Put) -> Result<(), Fault> {
-        let request = (self.client().put_item().table_name(put.table_name).set_item(Some(put.item)))
+        let request = (self.client.put_item().table_name(put.table_name).set_item(Some(put.item)))
             .set_condition_expression(put.condition_expression)
             .set_expression_attribute_values(put.expression_attribute_values);
         match request.send().await {
@@ -70,7 +70,7 @@ impl Table {
     }
 
     async fn transact(&self, items: Vec<TransactWriteItem>) -> Result<(), Fault> {
-        let Err(error) = self.client().transact_write_items().set_transact_items(Some(items)).send().await
+        let Err(error) = self.client.transact_write_items().set_transact_items(Some(items)).send().await
         else {
             return Ok(());
         };
