@@ -27,17 +27,6 @@ pub(crate) fn find(db: &Connection, key: &str) -> rusqlite::Result<Option<(i64, 
     find.query_row((key, hash(key)), |row| Ok((row.get(0)?, Version(row.get(1)?)))).optional()
 }
 
-/// Replaces a document if it is there with this version, and says whether it was.
-pub(crate) fn update(db: &Connection, expected: Version, document: &Document) -> rusqlite::Result<bool> {
-    let Document { key, version, expires_at, flag, detail } = document;
-    let mut update = db.prepare_cached(
-        "UPDATE OR FAIL documents SET stamp = ?4, expires_at = ?5, flag = ?6, detail = ?7
-         WHERE key = ?1 AND key_hash = ?2 AND stamp = ?3",
-    )?;
-    let expires_at = expires_at.map(|at| at.0);
-    Ok(update.execute((key, hash(key), expected.0, version.0, expires_at, flag, detail))? > 0)
-}
-
 /// Puts a document, or nothing, in the place of a row, or of nothing.
 pub(crate) fn replace(
     db: &Connection,
@@ -48,8 +37,8 @@ pub(crate) fn replace(
         return db.prepare_cached("DELETE FROM documents WHERE rowid = ?1")?.execute([rowid]).map(drop);
     };
     let (update, insert) = (
-        "UPDATE OR FAIL documents SET stamp = ?2, expires_at = ?3, flag = ?4, detail = ?5 WHERE rowid = ?1",
-        "INSERT OR FAIL INTO documents VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        "UPDATE documents SET stamp = ?2, expires_at = ?3, flag = ?4, detail = ?5 WHERE rowid = ?1",
+        "INSERT INTO documents VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
     );
     let (stamp, expires_at) = (version.0, expires_at.map(|at| at.0));
     match rowid {

@@ -1,7 +1,4 @@
 //! The [`Store`] port in SQL.
-//!
-//! An error rolls the whole commit back. So the frequent writes say `OR FAIL`, which spares SQLite a copy
-//! of each page that they change, for undoing them alone.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -49,10 +46,10 @@ fn select(db: &Connection, id: &EventId) -> rusqlite::Result<Option<Row>> {
 }
 
 // SQLite rewrites the index entries of every column that an UPDATE names, changed or not.
-const DETAIL: &str = "UPDATE OR FAIL records SET stamp = ?2, detail = ?3 WHERE rowid = ?1";
+const DETAIL: &str = "UPDATE records SET stamp = ?2, detail = ?3 WHERE rowid = ?1";
 const STATUS: &str =
-    "UPDATE OR FAIL records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5 WHERE rowid = ?1";
-const ALL: &str = "UPDATE OR FAIL records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5,
+    "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5 WHERE rowid = ?1";
+const ALL: &str = "UPDATE records SET stamp = ?2, detail = ?3, status = ?4, expires_at = ?5,
                    chat = ?6, body = ?7 WHERE rowid = ?1";
 
 /// Where an event is, if it has this version, and the statement that makes it like `row`.
@@ -78,12 +75,6 @@ fn plan_update(
 /// Makes the writes if every version is as expected, and says whether it did.
 fn apply(db: &Connection, writes: Vec<Write>) -> rusqlite::Result<(bool, Change)> {
     const REFUSED: (bool, Change) = (false, Change::Nothing);
-    // Most commits are of a chat alone, and then one statement can both check and write.
-    if let [Write::Put(Some(expected), document)] = &writes[..]
-        && documents::update(db, *expected, document)?
-    {
-        return Ok((true, Change::Wrote(writes)));
-    }
     let (mut events, mut others) = (Vec::new(), Vec::new());
     for write in &writes {
         let (expected, key, document) = match write {
@@ -171,7 +162,7 @@ impl Store for Database {
             if let Some(existing) = select(db, &row.id)? {
                 return Ok((Some(existing), Change::Nothing));
             }
-            let sql = "INSERT OR FAIL INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+            let sql = "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
             db.prepare_cached(sql)?.execute(params![
                 row.id.as_str(),
                 hash(row.id.as_str()),
