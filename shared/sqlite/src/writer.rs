@@ -111,8 +111,9 @@ fn run(
                     let before = std::mem::replace(&mut others_commits, data_version(&db));
                     before.is_some() && before == others_commits
                 });
+                let writes = callers.len();
                 callers.into_iter().zip(outputs).for_each(|(caller, output)| _ = caller.send(Ok(output)));
-                space.committed(&db);
+                space.committed(&db, writes);
             }
             // The error is the file's (full, locked, broken) and not one job's, so all of them fail.
             Err(fault) => {
