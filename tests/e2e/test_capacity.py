@@ -32,8 +32,17 @@ def test_an_agent_with_ten_slots_gets_every_turn_done(serve, agent, whasp, queue
     assert len(agent.calls) <= (300 if queues else 450)
 
 
-def test_a_slow_agent_with_room_gets_more_than_it_began_with(serve, agent):
-    now, most, written = Counter(), [], threading.Event()
+def limit_open_files(serve, open_files):
+    if open_files:
+        serve.options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (open_files,) * 2)}
+
+
+@pytest.mark.parametrize(("open_files", "at_once"), [(None, range(51, 201)), (256, range(17, 49))])
+def test_a_slow_agent_with_room_gets_as_many_more_as_the_open_files_allow(
+    unstarted, agent, open_files, at_once
+):
+    serve, now, most, written = unstarted, Counter(), [], threading.Event()
+    limit_open_files(serve, open_files)
 
     def answer(_):
         now["calls"] += 1
@@ -49,14 +58,14 @@ def test_a_slow_agent_with_room_gets_more_than_it_began_with(serve, agent):
         serve.say("hi", chat(number))
     written.set()
     serve.settle()
-    assert max(most) > 50
+    assert max(most) in at_once
+    assert ("256 open files allows 48 turns" in serve.logs()) == bool(open_files)
 
 
 @pytest.mark.parametrize("open_files", [256, None])
 def test_turns_that_hang_hold_up_no_later_chat(unstarted, agent, whasp, open_files):
     serve, release = unstarted, threading.Event()
-    if open_files:
-        serve.options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (open_files,) * 2)}
+    limit_open_files(serve, open_files)
     agent.usual = lambda call: (call.json["text"] == "healthy" or release.wait(600)) and OK
     serve.configure(HANDLER_TIMEOUT="15m")
     for number in range(200):

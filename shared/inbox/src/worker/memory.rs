@@ -49,3 +49,20 @@ impl Drop for Reservation<'_> {
         self.0.0.fetch_sub(self.1, Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_stop_at_the_budget_and_only_ordinary_ones_can_use_it_up() {
+        let memory = Memory::default();
+        let fill = |json_bytes| std::iter::from_fn(|| memory.reserve(json_bytes)).collect::<Vec<_>>();
+        let large = fill(4 << 20);
+        assert_eq!((large.len(), memory.is_crowded()), (2, false));
+        let ordinary = fill(100 << 10);
+        assert_eq!((ordinary.len(), memory.is_crowded()), (114, true));
+        drop((large, ordinary));
+        assert_eq!(fill(100 << 10).len(), 196);
+    }
+}

@@ -266,7 +266,7 @@ fn describe(changes: &Changes) -> String {
                 .map_or_else(|| word(&filed.standing), |outcome| outcome.as_str().into());
             format!("{} is {standing}", describe_turn(&filed.turn))
         }
-        TurnChange::Delete(id) => format!("{id} is removed"),
+        TurnChange::Delete(_) => format!("{} is removed", change.id()),
     });
     let state = changes.agent_state.iter().map(|state| format!("state {}", state.value()));
     let notes = changes.notes.iter().map(|note: &Note| format!("log {}", word(note)));

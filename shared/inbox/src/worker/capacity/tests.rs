@@ -207,3 +207,20 @@ async fn only_so_many_turns_are_on_their_way_to_a_call() {
     first.pop();
     assert_eq!(take_all().await.len(), 3, "for the two that are with the agent, and the one that has ended");
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_more_turns_start_once_one_finds_memory_short_or_whasp_throttling() {
+    let (capacity, queue) = (Capacity::new(5000, TIMEOUT), Arc::new(LocalQueue::default()));
+    Run { queue: queue.clone(), seen: Arc::default(), began: Instant::now() }.write("chat", 100, 1).await;
+    capacity.window.lock().limit = 100.0;
+    let next = async || timeout(Duration::from_millis(100), capacity.next(&queue)).await.ok();
+    let mut slots = Vec::new();
+    for _ in 0..30 {
+        slots.push(next().await.unwrap().1);
+    }
+    slots.iter_mut().for_each(|slot| slot.asking(false));
+    next().await.unwrap().1.crowded();
+    assert!(next().await.is_none());
+    slots.pop();
+    assert!(next().await.is_some(), "in the place of the one that has ended");
+}
