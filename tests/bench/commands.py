@@ -116,9 +116,14 @@ def upgrade(command, file):
         return row | {"first_turn_ms": (time.perf_counter() - started) * 1000 / 100}
 
 
-def erase(cli, command, file):
-    """A chat of 100 events, twice, while a delivery comes every 10 ms."""
+def erase(cli, command, file, rush=0):
+    """A chat of 100 events, twice, while a delivery comes every 10 ms. A rush before leaves a long WAL."""
     with running(command, file) as (port, _, folder), ThreadPoolExecutor() as pool:
+        if rush:
+            requests = [wire(*delivery(f"+1555555{100 + n % 1000:04}")) for n in range(rush)]
+            asyncio.run(load(port, requests, 32, seconds=60))
+            wait_until(lambda: count(folder, OURS, "pending") == 0)
+            time.sleep(1)
         row = {}
         for name, chat in (("first", "+15555550001"), ("next", "+15555550002")):
             erasing, waits = (
@@ -166,6 +171,7 @@ def run(folder, cli):
         1,
     )
     each("erase", partial(erase, cli, ours), sizes)
+    each("erase, after 30,000 deliveries at full speed", partial(erase, cli, ours, rush=30_000), sizes)
 
     long = files((1000, 10_000), "done", lambda _: 1)
     each("Commands, with all in one chat", partial(look, cli), long, 5)

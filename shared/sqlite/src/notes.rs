@@ -17,7 +17,7 @@ pub enum Note {
     Serve,
     /// What the running `serve` has seen that is in no event.
     Observed,
-    /// Written only to see that the file can be written.
+    /// Written only for the sake of a commit, such as to see that the file can be written.
     WriteCheck,
     /// There if every page that was freed has been zeroed, which 0.1.0 did not do.
     ZeroesFreePages,

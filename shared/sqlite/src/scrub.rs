@@ -4,18 +4,24 @@
 //! old copies of its rows in its unused middle, so those are zeroed here.
 
 use std::ops::Range;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, TransactionBehavior};
 use whasp_inbox_core::backend::Fault;
 
-use crate::database::{connect, fault};
+use crate::database::{beside, connect, fault};
+use crate::space::file_bytes;
 use crate::{Database, Note};
 
 /// Writers wait while so many pages are cleaned.
 const PAGES_AT_ONCE: usize = 128;
 /// A reader keeps the WAL from starting over, so none goes on for more pages than this.
 const READ_AT_ONCE: u32 = 4096;
+/// Writers wait while the WAL's file is cut, for about a millisecond a megabyte.
+const CUT_AT_ONCE: u64 = 16 << 20;
+/// Long enough for a writer that has been waiting to look again.
+const PAUSE: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Database {
@@ -31,6 +37,7 @@ impl Database {
         } else {
             db.execute_batch("VACUUM").and_then(|()| Note::ZeroesFreePages.set(&db, "")).map_err(fault)?;
         }
+        shorten_wal(&db, &beside(&self.path, "-wal")).map_err(fault)?;
         empty_wal(&db)
     }
 }
@@ -92,6 +99,17 @@ fn checkpoint(db: &Connection, mode: &str) -> rusqlite::Result<bool> {
     db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get(0).map(|busy: bool| !busy))
 }
 
+/// Leaves little for [`empty_wal`] to cut. The commit that starts the WAL over cuts it to its limit.
+fn shorten_wal(db: &Connection, wal: &Path) -> rusqlite::Result<()> {
+    for pieces in (1..=file_bytes(wal) / CUT_AT_ONCE).rev() {
+        db.pragma_update(None, "journal_size_limit", (pieces * CUT_AT_ONCE) as i64)?;
+        checkpoint(db, "PASSIVE")?;
+        Note::WriteCheck.set(db, &pieces.to_string())?;
+        std::thread::sleep(PAUSE);
+    }
+    Ok(())
+}
+
 /// Writers wait while this waits for readers, so it tries often and briefly.
 fn empty_wal(db: &Connection) -> Result<(), Fault> {
     db.busy_timeout(Duration::from_millis(20)).map_err(fault)?;
@@ -100,9 +118,26 @@ fn empty_wal(db: &Connection) -> Result<(), Fault> {
         if checkpoint(db, "PASSIVE").and_then(|_| checkpoint(db, "TRUNCATE")).map_err(fault)? {
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(PAUSE);
     }
     Err(Fault::unavailable(
         "another program is reading the file, so its WAL cannot be emptied; close it and run this again",
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_wal_is_short_before_it_is_emptied() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = Database::create(&folder.path().join("inbox.db")).unwrap();
+        let (db, wal) = (connect(&file.path).unwrap(), beside(&file.path, "-wal"));
+        db.execute("INSERT INTO parts VALUES ('evt', '', 0, 0, zeroblob(50000000))", []).unwrap();
+        assert!(file_bytes(&wal) > 2 * CUT_AT_ONCE);
+        shorten_wal(&db, &wal).unwrap();
+        assert_eq!(file_bytes(&wal), CUT_AT_ONCE);
+        assert_eq!(db.query_row("SELECT length(bytes) FROM parts", [], |row| row.get(0)), Ok(50_000_000));
+    }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Space {
     behind_since: Option<Instant>,
 }
 
-fn file_bytes(path: &Path) -> u64 {
+pub(crate) fn file_bytes(path: &Path) -> u64 {
     path.metadata().map_or(0, |file| file.len())
 }
 
