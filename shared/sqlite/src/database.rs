@@ -16,8 +16,6 @@ use crate::schema;
 use crate::space::Space;
 use crate::writer::Writer;
 
-/// Short enough that a locked file is a 503 well inside whasp's patience.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Each delivery changes a random page of the index of ids, which for a million events is 12 MB, and a
 /// page of its chat's.
 const WRITERS_CACHE_KIB: i32 = 24 * 1024;
@@ -212,12 +210,24 @@ fn private() -> OpenOptions {
     options
 }
 
+/// Says whether to try again. It gives up after 3 s, so that a locked file is a 503 well inside whasp's
+/// patience. SQLite's own waits grow at once, and miss the gaps between the commits of a busy command.
+fn wait_for_lock(tries: i32) -> bool {
+    let millis = match tries {
+        ..200 => 1,
+        200..228 => 100,
+        _ => return false,
+    };
+    std::thread::sleep(Duration::from_millis(millis));
+    true
+}
+
 pub(crate) fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let db = Connection::open_with_flags(
+    let mut db = Connection::open_with_flags(
         path,
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
     )?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.busy_handler(Some(wait_for_lock))?;
     db.set_prepared_statement_cache_capacity(32);
     // `fullfsync` is what makes a sync reach the disk on macOS.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;")?;

@@ -20,7 +20,7 @@ const PAGES_AT_ONCE: usize = 128;
 const READ_AT_ONCE: u32 = 4096;
 /// Writers wait while the WAL's file is cut, for about a millisecond a megabyte.
 const CUT_AT_ONCE: u64 = 16 << 20;
-/// Long enough for a writer that has been waiting to look again.
+/// For a writer that has been waiting.
 const PAUSE: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(30);
 
