@@ -12,12 +12,20 @@ from processes import OURS, age_ms, count, running, serve_command, wait_until
 
 
 def acknowledge(
-    command, connections=32, file=None, events=120_000, status=204, text_bytes=120, event_id=None, key=KEY
+    command,
+    connections=32,
+    file=None,
+    events=120_000,
+    status=204,
+    text_bytes=120,
+    event_id=None,
+    key=KEY,
+    seconds=4,
 ):
-    """Four seconds of messages over 1,000 chats, which the worker gathers into bursts meanwhile."""
+    """Messages over 1,000 chats, which the worker gathers into bursts meanwhile."""
     requests = [wire(*delivery(f"+1555555{n % 1000:04}", text_bytes, event_id, key)) for n in range(events)]
     with running(command, file) as (port, pid, _):
-        return asyncio.run(load(port, requests, connections, status)) | {"peak_mb": peak_mb(pid)}
+        return asyncio.run(load(port, requests, connections, status, seconds)) | {"peak_mb": peak_mb(pid)}
 
 
 GUIDES = ("events.db", "SELECT count(*) FROM inbox WHERE status = ?")
@@ -82,6 +90,11 @@ def run(folder, cli, guide):
         "serve, 32 connections, on a file that is",
         {name: partial(acknowledge, ours, file=file) for name, file in files.items()},
         5,
+    )
+    side_by_side(
+        "The same for twelve seconds",
+        {name: partial(acknowledge, ours, file=file, seconds=12) for name, file in files.items()},
+        3,
     )
     waiting = fill(cli, folder / "waiting.db", 1_000_000, "pending", chats=100_000)
     side_by_side(
