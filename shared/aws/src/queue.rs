@@ -35,9 +35,13 @@ impl SqsQueue {
 
     /// The same, with any shortcut for [`SEND`](Self::SEND).
     pub(crate) fn with_shortcut(config: &SdkConfig, url: String, shortcut: Option<Shortcut>) -> Self {
-        let mut config = Builder::from(config);
-        config.set_retry_partition(shortcut.as_ref().map(Shortcut::retries));
-        Self { client: Sdk::new(shortcut, || Client::from_conf(config.build())).into(), url }
+        let (config, retries) = (config.clone(), shortcut.as_ref().map(Shortcut::retries));
+        let make = move || {
+            let mut config = Builder::from(&config);
+            config.set_retry_partition(retries);
+            Client::from_conf(config.build())
+        };
+        Self { client: Sdk::new(shortcut, make).into(), url }
     }
 
     async fn hide(&self, receipt: &str, wait: Duration) -> Result<(), Fault> {

@@ -48,9 +48,13 @@ impl Table {
 
     /// The same, with any shortcut for [`PUT`](Self::PUT).
     pub(crate) fn with_shortcut(config: &SdkConfig, name: String, shortcut: Option<Shortcut>) -> Self {
-        let mut config = Builder::from(config);
-        config.set_retry_partition(shortcut.as_ref().map(Shortcut::retries));
-        Self { client: Sdk::new(shortcut, || Client::from_conf(config.build())).into(), name }
+        let (config, retries) = (config.clone(), shortcut.as_ref().map(Shortcut::retries));
+        let make = move || {
+            let mut config = Builder::from(&config);
+            config.set_retry_partition(retries);
+            Client::from_conf(config.build())
+        };
+        Self { client: Sdk::new(shortcut, make).into(), name }
     }
 
     /// Those of the items that exist, read consistently.
