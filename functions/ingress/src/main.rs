@@ -2,9 +2,6 @@
 
 use whasp_inbox_aws::{Error, Lambda};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     Lambda::start()?.run_ingress().await
