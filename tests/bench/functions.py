@@ -234,11 +234,15 @@ def run(folder, built, node):
     bench = Bench(folder, built)
     ours, theirs = partial(bench.ingress_life, bench.ingress), partial(bench.ingress_life, node)
     contenders = {
-        "ours": partial(ours, 300),
-        "ours, secret fetched": partial(ours, 300, WHASP_WEBHOOK_SECRET=""),
-        "node": partial(theirs, 300),
+        "ours": ours,
+        "ours, secret fetched": partial(ours, WHASP_WEBHOOK_SECRET=""),
+        "node": theirs,
     }
-    side_by_side("Ingress, 300 events", contenders, 9)
+    # A life has only one cold start, so it takes many to see through the noise.
+    for title, events, rounds in [("cold starts", 1, 61), ("300 events", 300, 9)]:
+        side_by_side(
+            f"Ingress, {title}", {name: partial(life, events) for name, life in contenders.items()}, rounds
+        )
     for title, events, options in [
         ("3,000 events", 3000, {}),
         ("60 KB", 100, {"text_bytes": 60_000}),
