@@ -24,17 +24,20 @@ QUICK = {
     "HANDLER_TIMEOUT": "10s",
     "AGENT_EVENTS": "",
 }
+# A wait's limit only ends a test that hangs, so it is several times what a slow, busy machine needs.
+# It is under the monitor's five minutes, so that no sweep rescues a test.
+HUNG_SECONDS = 280
 
 
-def until(condition, seconds=90):
-    """Waits for a true value, and returns it. A costly condition is asked less often."""
-    deadline = time.monotonic() + seconds
+def until(condition, seconds=HUNG_SECONDS):
+    """Waits for a true value, and returns it. A costly condition is asked less and less often."""
+    started = time.monotonic()
     while True:
         asked = time.monotonic()
         if value := condition():
             return value
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(min(0.02 + 10 * (time.monotonic() - asked), 0.25))
+        assert time.monotonic() < started + seconds, "gave up waiting"
+        time.sleep(min(0.02 + 10 * (time.monotonic() - asked), 0.25 + (asked - started) / 10))
 
 
 def message(text, chat=CHAT, kind="message.received", **fields):
@@ -102,7 +105,7 @@ class Receiver:
         self.settle()
         return ids
 
-    def settle(self, seconds=90):
+    def settle(self, seconds=HUNG_SECONDS):
         def settled():
             # The first look at the queue only saves running the command.
             return self.idle() and not self.json("list", "--status", "pending", "--limit", 1) and self.idle()

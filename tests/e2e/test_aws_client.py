@@ -87,7 +87,7 @@ def test_a_function_trusts_the_bundle_for_the_connection_that_it_opens_ahead(end
     }
     # With no runtime to ask for work, it ends once it is ready.
     subprocess.run(TARGET / "debug/ingress", env=env, capture_output=True, timeout=60)
-    until(lambda: endpoint.seen, seconds=10)
+    until(lambda: endpoint.seen)
 
 
 def ingress_credentials(stack):

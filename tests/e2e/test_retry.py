@@ -40,7 +40,7 @@ def test_an_outage_is_visible_and_one_retry_recovers_it_in_order(inbox, agent, w
     agent.usual = working
     assert inbox.json("retry", "--all") == [{"turns": 200, "events": 200}]
     assert inbox.json("retry", "--all") == [{"turns": 0, "events": 0}]
-    inbox.settle(seconds=300)
+    inbox.settle()
     assert (whasp.got, len(agent.calls), len(whasp.calls)) == (sent, 1400, 200)
     status = inbox.status()
     assert (status["done"], status["dead"], status["dead_letters"]) == (200, 0, 0)
