@@ -99,6 +99,7 @@ Parameters:
     AllowedValues: [x86_64, arm64]
 
 Conditions:
+  HasAgentUrl: !Not [!Equals [!Ref AgentUrl, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
 # CloudFormation cannot add. The worker gets the handler's time plus 55 s: 35 for a burst, 15 for
@@ -214,6 +215,8 @@ Resources:
       Environment:
         Variables:
           WHASP_SECRET_ARN: !GetAtt WebhookSecret.Id
+          # Other types may get no ticket. With no URL the handler may be in Rust, and want any.
+          WANTED_EVENTS: !If [HasAgentUrl, !Ref AgentEvents, "*"]
 
   IngressRole:
     Type: AWS::IAM::Role

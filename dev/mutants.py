@@ -35,6 +35,12 @@ MUTANTS = [
         r"stored\.fate == Fate::Waiting",
         either("existing.is_none()"),
     ),
+    (
+        "asking the worker what is unwanted",
+        "unwanted.rs",
+        r"word\.unwanted\.contains\(&record\.kind\)",
+        either("true"),
+    ),
     ("the fence", "commit.rs", r"Some\(std::mem::take\(&mut chat\.version\)\)", either("None")),
     (
         "fixed membership",

@@ -17,6 +17,7 @@ def test_a_stack_goes_from_no_secret_to_answering_and_burying(aws, agent, whasp,
     event = message("sekrit hello")
     assert stack.post(event) == 503
     assert len(stack.status()["problems"]) == 4
+    assert stack.variables("IngressFunction")["WANTED_EVENTS"] == "*", "a Rust handler gets every type"
 
     # Going live is one command. It takes the URL from the stack, and hands it the API key.
     stack.run("webhook", "register", "--yes", env={"WHASP_API_URL": whasp.url, "WHASP_API_KEY": API_KEY})
@@ -73,7 +74,7 @@ def test_a_stack_goes_from_no_secret_to_answering_and_burying(aws, agent, whasp,
 def test_the_parameters_of_a_conversation_reach_the_functions(aws, agent, whasp, packages):
     urls = {"AgentUrl": agent.url, "WhaspApiUrl": whasp.url, "BurstWindowSeconds": 0, "RetryBaseSeconds": 1}
     given = {"RetryFor": "0s", "PauseFor": "3d", "PauseOnSent": "true", "StateRetention": "10d"}
-    deploy(aws, "tuned", packages, **urls, **given, ReplyLimit="2/1h,9/24h")
+    deploy(aws, "tuned", packages, **urls, **given, ReplyLimit="2/1h,9/24h", AgentEvents="number.ready")
     stack = Stack(aws, "tuned", packages, whasp)
     stack.store_secrets()
     agent.usual = lambda call: (503, b"") if call.json["chat"] == CHAT else (200, {"reply": "ok", "state": 1})
@@ -92,4 +93,5 @@ def test_the_parameters_of_a_conversation_reach_the_functions(aws, agent, whasp,
     assert days_until(int(items[f"state#{chat(0)}"]["expires_at"]["N"])) == 10
     assert days_until(json.loads(items[f"chat#{chat(1)}"]["detail"]["S"])["pause"]["until"] / 1e6) == 3
     assert stack.variables("MonitorFunction")["RETRY_FOR"] == "0s"
+    assert stack.variables("IngressFunction")["WANTED_EVENTS"] == "number.ready"
     aws.client("cloudformation").delete_stack(StackName="tuned")

@@ -167,3 +167,20 @@ def test_a_store_that_never_answers_is_a_503(stack, proxy):
     proxy.faults["PutItem"] = lambda _: until(lambda: answered) and HANG_UP
     answered.append(stack.post(message("sekrit")))
     assert answered == [503]
+
+
+def test_a_reaction_gets_no_ticket_until_a_handler_wants_it(stack, proxy):
+    def tickets_and_attempts():
+        stack.converse("sekrit")
+        before = len(proxy.calls)
+        reaction = stack.say("sekrit", kind="reaction.received")
+        stack.settle()
+        tickets = [proxy.operation(call) for call in proxy.calls[before:]].count("SendMessage")
+        shown = stack.show(reaction)
+        assert shown["status"] == "done"
+        return tickets, shown["attempts"]
+
+    assert tickets_and_attempts() == (0, 0)
+    # The stack still has its AgentUrl.
+    stack.use_example("unruly")
+    assert tickets_and_attempts() == (1, 1)

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use whasp_inbox_core::backend::{
     Clock, Fault, GroupId, Inbox, Ingress, Keys, Monitor, Queue, Received, Receiver, Record, ReplyPart,
-    Sender, Summary, Ticket, Unsent, Verdict, Worker, summarize,
+    Sender, Summary, Ticket, Unsent, Unwanted, Verdict, Worker, summarize,
 };
 use whasp_inbox_core::settings::{Cached, Source, Timing};
 use whasp_inbox_core::{EventId, Failure, Handler, Reply, Settings, Time, Turn};
@@ -38,6 +38,7 @@ pub fn headers(id: &str, timestamp: &str, signature: &str) -> HeaderMap {
 pub struct Outside {
     elapsed: AtomicI64,
     pub queue_is_down: AtomicBool,
+    pub wants_only_messages: AtomicBool,
     pub tickets: Mutex<Vec<Received>>,
     pub postponed: Mutex<Vec<(EventId, Duration)>>,
     pub turns: Mutex<Vec<Turn>>,
@@ -100,6 +101,10 @@ impl Sender for Outside {
 pub struct Obedient(Arc<Outside>);
 
 impl Handler for Obedient {
+    fn wants(&self, _: &str) -> bool {
+        !self.0.wants_only_messages.load(Relaxed)
+    }
+
     async fn handle(&self, turn: Turn) -> Result<Reply, Failure> {
         self.0.turns.lock().push(turn.clone());
         match turn.text.as_str() {
@@ -136,7 +141,12 @@ impl Harness {
         };
         let timing = Settings::read(&Source(&setting)).unwrap().timing;
         Self {
-            ingress: Ingress { inbox: inbox.clone(), keys: Cached::fixed(keys()), checks_erasures: true },
+            ingress: Ingress {
+                inbox: inbox.clone(),
+                keys: Cached::fixed(keys()),
+                checks_erasures: true,
+                unwanted: Unwanted::except(""),
+            },
             worker: Worker::new(inbox.clone(), Arc::new(Obedient(outside.clone())), outside.clone(), timing),
             outside,
             db,

@@ -12,4 +12,5 @@ mod settings;
 mod signatures;
 mod simulation;
 mod sqlite_cache;
+mod unwanted;
 mod worker;

@@ -155,8 +155,12 @@ async fn serve<H: Handler>(
         whasp.clone()
     };
     let worker = Arc::new(Worker::new(inbox.clone(), handler, sender, settings.timing));
-    let ingress =
-        Arc::new(Ingress { inbox: inbox.clone(), keys: keys(db.clone(), secret), checks_erasures: true });
+    let ingress = Arc::new(Ingress {
+        inbox: inbox.clone(),
+        keys: keys(db.clone(), secret),
+        checks_erasures: true,
+        unwanted: Default::default(),
+    });
     let observed = Arc::default();
     let server = Server::new(ingress.clone(), db.clone(), Arc::clone(&observed));
     let monitor = Monitor { inbox, timing: settings.timing };

@@ -5,6 +5,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request};
 use secrecy::{ExposeSecret, SecretString};
 use whasp_inbox_core::backend::{AGENT_UNREACHABLE, Answer};
+use whasp_inbox_core::settings::names_type;
 use whasp_inbox_core::{Failure, Handler, Reply, Settings, Turn};
 use whasp_inbox_http::{BadEndpoint, Endpoint};
 
@@ -50,7 +51,7 @@ impl Handler for HttpAgent {
     }
 
     fn wants(&self, kind: &str) -> bool {
-        self.settings.agent_events.iter().any(|wanted| wanted == "*" || wanted == kind)
+        names_type(&self.settings.agent_events, kind)
     }
 
     async fn answer(&self, turn: Turn) -> Result<Answer, Failure> {

@@ -37,4 +37,5 @@ pub use crate::text::{cut, printable};
 pub use crate::ticket::{Issuer, Received, Ticket};
 pub use crate::time::{Clock, SystemClock};
 pub use crate::transcript::Said;
+pub use crate::unwanted::Unwanted;
 pub use crate::worker::{Capacity, Slot, Worker};

@@ -16,6 +16,7 @@ use crate::model::{Erasure, Fate, Record, Report};
 use crate::ports::{Fault, Row, Version, Write};
 use crate::signature::{Claim, ID_HEADER, Keys, SIGNATURE_HEADER, Unsigned};
 use crate::ticket::Issuer;
+use crate::unwanted::Unwanted;
 
 /// The path that we give whasp.
 pub const WEBHOOK_PATH: &str = "/whasp/webhook";
@@ -57,6 +58,8 @@ pub struct Ingress {
     /// Whether to look for an erasure before storing a report on a sent message. The worker erases
     /// such a report in any case, but a file would keep its bytes in unused space.
     pub checks_erasures: bool,
+    /// What may need no ticket.
+    pub unwanted: Unwanted,
 }
 
 impl Ingress {
@@ -102,9 +105,9 @@ impl Ingress {
         if self.checks_erasures && record.is_report() && self.is_erased(&record).await? {
             record = record.erased(record.received_at + Erasure::KEPT_FOR);
         }
-        if let Some(retention) = self.echo_retention(&record).await {
+        if let Some(retention) = self.retention_if_done(&record).await {
             let done = Fate::Done { turn: None, expires_at: record.received_at + retention };
-            record = Record { noted: true, ..record.with(done) };
+            record = Record { noted: record.is_report(), ..record.with(done) };
         }
         let existing = chunks::insert(&self.inbox, &mut record, event.as_ref()).await?;
 
@@ -125,11 +128,20 @@ impl Ingress {
         Ok(())
     }
 
-    /// How long to keep an event, if it is an echo that its chat expects. Any doubt is left to the worker.
+    /// How long to keep an event, if it is done as soon as it is stored.
+    async fn retention_if_done(&self, record: &Record) -> Option<Duration> {
+        if record.body.len() > chunks::MAX_INLINE_BYTES {
+            None
+        } else if record.kind == MESSAGE_SENT && record.is_report() {
+            self.echo_retention(record).await
+        } else {
+            self.unwanted.retention(&self.inbox, record).await
+        }
+    }
+
+    /// The same, if it is an echo that its chat expects. Any doubt is left to the worker.
     async fn echo_retention(&self, record: &Record) -> Option<Duration> {
-        let is_inline = record.body.len() <= chunks::MAX_INLINE_BYTES;
-        let id = (record.kind == MESSAGE_SENT && record.is_report() && is_inline)
-            .then(|| Report::of(record).line.id)??;
+        let id = Report::of(record).line.id?;
         let echoes = self.inbox.chat(&record.group()).await.ok()?.echoes?;
         echoes.ids.contains(&mark(&id)).then(|| Duration::from_secs(echoes.kept_for))
     }

@@ -46,6 +46,7 @@ mod text;
 mod ticket;
 mod time;
 mod transcript;
+mod unwanted;
 mod worker;
 
 pub use event::{Event, Message, Number, Payload, Reaction};

@@ -118,6 +118,16 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
+/// Reads a list of event types.
+pub(crate) fn types(list: &str) -> Vec<String> {
+    list.split([',', ' ']).filter(|kind| !kind.is_empty()).map(Into::into).collect()
+}
+
+/// Whether a list such as [`Settings::agent_events`] has this type, or `*`.
+pub fn names_type(types: &[String], kind: &str) -> bool {
+    types.iter().any(|named| named == "*" || named == kind)
+}
+
 /// Windows, waits and limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -193,7 +203,6 @@ pub struct Settings {
 impl Settings {
     /// Reads and checks them.
     pub fn read(source: &Source<'_>) -> Result<Self, BadSetting> {
-        let events = source.get("AGENT_EVENTS").unwrap_or_default();
         let burst_window = source.duration("BURST_WINDOW", "2s", ["0s", "5m"])?;
         let mut burst_max_wait = source.duration("BURST_MAX_WAIT", "10s", ["0s", "5m"])?;
         if source.get("BURST_MAX_WAIT").is_none() && burst_window > burst_max_wait {
@@ -202,7 +211,7 @@ impl Settings {
         Ok(Self {
             api_url: source.url("WHASP_API_URL")?,
             agent_url: source.url("AGENT_URL")?,
-            agent_events: events.split([',', ' ']).filter(|kind| !kind.is_empty()).map(Into::into).collect(),
+            agent_events: types(&source.get("AGENT_EVENTS").unwrap_or_default()),
             max_concurrency: source.number("MAX_CONCURRENCY", 5000, 1..=10_000)?,
             timing: Timing {
                 burst_window,

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 use serde_json::json;
 use tokio::time::sleep;
-use whasp_inbox_core::backend::{ID_HEADER, Ingress, SIGNATURE_HEADER, TIMESTAMP_HEADER};
+use whasp_inbox_core::backend::{ID_HEADER, Ingress, SIGNATURE_HEADER, TIMESTAMP_HEADER, Unwanted};
 use whasp_inbox_core::settings::Cached;
 use whasp_inbox_core::{EventId, Time};
 
@@ -90,12 +90,16 @@ pub async fn post(world: &Arc<World>, delivery: &Delivery, forged: bool) -> Opti
     let keys = Cached::fixed(world.keys.clone());
     if let Some(serve) = &world.serve {
         let accept = |inbox| async move {
-            Ingress { inbox, keys, checks_erasures: true }.accept(&headers, body).await
+            Ingress { inbox, keys, checks_erasures: true, unwanted: Unwanted::default() }
+                .accept(&headers, body)
+                .await
         };
         return Some(serve.inside(accept).await?.status().as_u16());
     }
     let process = Process::new(world, &world.queue, false);
-    let ingress = Ingress { inbox: process.inbox(), keys, checks_erasures: false };
+    // As if `AgentUrl` were set even beside a Rust handler, so that all rests on the worker's word.
+    let ingress =
+        Ingress { inbox: process.inbox(), keys, checks_erasures: false, unwanted: Unwanted::except("") };
     Some(process.live(SECOND * 10, ingress.accept(&headers, body)).await?.status().as_u16())
 }
 

@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use tokio::time::timeout;
 use whasp_inbox_core::backend::{
     CatchUp, GroupId, Inbox, Ingress, LogFormat, Monitor, Received, Receiver, Route, Sender, SystemClock,
-    Worker, health, init_log, route,
+    Unwanted, Worker, health, init_log, route,
 };
 use whasp_inbox_core::settings::{Cached, Source};
 use whasp_inbox_core::{Failure, Handler, Settings, Time};
@@ -98,7 +98,9 @@ impl Lambda {
             })
         };
         let (inbox, _) = self.inbox(true);
-        let ingress = Arc::new(Ingress { inbox, keys, checks_erasures: false });
+        // The template sets it, and blank is not the same as unset.
+        let unwanted = std::env::var("WANTED_EVENTS").map_or_default(|wanted| Unwanted::except(&wanted));
+        let ingress = Arc::new(Ingress { inbox, keys, checks_erasures: false, unwanted });
         lambda_http::runtime(service_fn(move |request| answer(ingress.clone(), request))).run().await
     }
 

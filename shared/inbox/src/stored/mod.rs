@@ -22,6 +22,7 @@ pub(crate) const FOR_PERSON: &str = "person";
 pub(crate) const STRANDED: &str = "stranded";
 pub(crate) const TROUBLE_KEY: &str = "trouble";
 pub(crate) const NUMBERS_KEY: &str = "numbers";
+pub(crate) const UNWANTED_KEY: &str = "unwanted";
 /// Room for an ordinary chat or turn.
 const DOCUMENT_BYTES: usize = 1280;
 

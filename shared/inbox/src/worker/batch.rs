@@ -21,6 +21,7 @@ impl<H: Handler> Worker<H> {
         // A function whose timeout was set too short by hand must still get its first attempt.
         let burst_over = self.inbox.now() + self.timing.burst_max_wait + STORE_RETRY_TIME;
         let invocation = Invocation { last_start: (end - self.timing.attempt()).max(burst_over), end };
+        self.announcer.renew(&self.inbox, &*self.handler, self.timing.retention).await;
         let groups = by_group(batch, |message| message.group.clone());
         join_all(groups.into_iter().map(|group| self.work_group(group, queue, invocation))).await.concat()
     }

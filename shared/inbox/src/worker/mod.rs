@@ -25,6 +25,7 @@ use crate::read::Recall;
 use crate::rules::{Action, Context, Input, Invocation, Job, Note, State, Step, Verdict, decide};
 use crate::settings::Timing;
 use crate::ticket::{Received, Ticket};
+use crate::unwanted::Announcer;
 use crate::{catch_up, numbers, read};
 
 /// Turns tickets into turns, and answers into sent replies.
@@ -35,6 +36,7 @@ pub struct Worker<H> {
     timing: Timing,
     memory: Memory,
     recall: Recall,
+    announcer: Announcer,
 }
 
 /// A ticket on its way through the rules.
@@ -52,7 +54,8 @@ struct Run<'a> {
 impl<H: Handler> Worker<H> {
     /// A worker with no turn running.
     pub fn new(inbox: Inbox, handler: Arc<H>, sender: Arc<dyn Sender>, timing: Timing) -> Self {
-        Self { inbox, handler, sender, timing, memory: Memory::default(), recall: Recall::default() }
+        let (memory, recall, announcer) = Default::default();
+        Self { inbox, handler, sender, timing, memory, recall, announcer }
     }
 
     /// Does whatever a ticket calls for, in a process that is the only worker. A slot is told how the
