@@ -166,18 +166,20 @@ def main() -> int:
         if places != 1:
             raise SystemExit(f"{name}: the pattern occurs {places} times in {file}; update dev/mutants.py")
         (core / file).write_text(mutated)
+    # It shares the dependencies that `make sim` has built. The wrapper keeps its own crates apart.
+    shared = os.environ | {"CARGO_BUILD_BUILD_DIR": str(TARGET), "RUSTC_WORKSPACE_WRAPPER": "env"}
     build = [
         "cargo",
         "build",
         "--quiet",
         "--profile",
         "sim",
-        "-p",
+        "--package",
         "whasp-inbox-sim",
         "--target-dir",
         "target",
     ]
-    built = subprocess.run(build, cwd=copy, capture_output=True, text=True)
+    built = subprocess.run(build, cwd=copy, env=shared, capture_output=True, text=True)
     if built.returncode:
         raise SystemExit(f"the mutants do not build\n{built.stderr}")
 
