@@ -3,6 +3,9 @@
 import base64
 import json
 import re
+import threading
+
+import pytest
 
 from local_aws import ROOT
 from mocks import HANG_UP, new_secret, request, signed
@@ -158,7 +161,7 @@ def test_lost_answers_from_dynamodb_lose_and_repeat_nothing(stack, proxy, agent,
     proxy.faults |= {"PutItem": lose_first_answer, "TransactWriteItems": lose_first_answer}
     event_id = stack.say("sekrit")
     stack.settle()
-    assert len(seen) >= 4
+    assert len(seen) >= 5
     assert (agent.texts, whasp.got[CHAT], stack.show(event_id)["attempts"]) == (["sekrit"], ["re: sekrit"], 1)
 
 
@@ -181,6 +184,27 @@ def test_a_reaction_gets_no_ticket_until_a_handler_wants_it(stack, proxy):
         return tickets, shown["attempts"]
 
     assert tickets_and_attempts() == (0, 0)
+    assert [line.get("status") for line in stack.log_lines() if line["message"] == "stored"] == [None, "done"]
     # The stack still has its AgentUrl.
     stack.use_example("unruly")
     assert tickets_and_attempts() == (1, 1)
+
+    (skipped,) = (row["id"] for row in stack.json("list") if not row["attempts"])
+    stack.run("retry", skipped, "--rerun")
+    stack.settle()
+    assert stack.show(skipped)["attempts"] == 1
+
+
+@pytest.mark.parametrize("kind", ["reaction.received", "message.sent"])
+def test_a_read_that_hangs_costs_a_ticket_and_no_refusal(stack, proxy, kind):
+    release = threading.Event()
+    proxy.faults["GetItem"] = lambda _: release.wait(60) and None
+    try:
+        event_id = stack.say("sekrit", kind=kind)
+        reads = [call for call in proxy.calls if proxy.operation(call) == "GetItem"]
+        put = next(call for call in proxy.calls if event_id.encode() in call.raw)
+        assert sum(call.at < put.at for call in reads) == 1, "it is not tried again"
+    finally:
+        release.set()
+    stack.settle()
+    assert stack.show(event_id)["status"] == "done"

@@ -29,14 +29,12 @@ async fn gets_a_ticket(it: &Harness, kind: &str, chat: &str) -> bool {
 async fn only_what_the_worker_would_do_nothing_with_goes_without() {
     let it = told().await;
     let feed = "status@broadcast";
-    for (kind, chat) in
-        [(REACTION, "a"), ("number.ready", "a"), ("webhook.test", "a"), ("message.received", feed)]
-    {
+    for (kind, chat) in [(REACTION, "a"), ("message.received", feed), ("message.sent", feed)] {
         assert!(!gets_a_ticket(&it, kind, chat).await, "{kind}");
     }
     let needed =
         ["message.received", "message.sent", "message.failed", "number.status_changed", "number.replaced"];
-    for kind in needed.into_iter().chain(["inbox.say", "new.type", ""]) {
+    for kind in needed.into_iter().chain(["webhook.test", "inbox.say", "new.type", ""]) {
         assert!(gets_a_ticket(&it, kind, "a").await, "{kind}");
     }
     it.post("large", json!({"type": REACTION, "padding": " ".repeat(MAX_INLINE_BYTES)}).to_string()).await;
@@ -56,14 +54,14 @@ async fn it_is_kept_whole_for_the_workers_retention_and_a_repeat_changes_nothing
 }
 
 #[tokio::test]
-async fn the_workers_word_is_needed_and_lasts_five_minutes() {
+async fn the_workers_word_is_needed_and_lasts_two_minutes() {
     let greedy = Harness::new("0s");
     assert!(gets_a_ticket(&greedy, REACTION, "a").await);
     greedy.invoke(Vec::new()).await;
     assert!(gets_a_ticket(&greedy, REACTION, "a").await);
 
     let it = told().await;
-    it.pass(MINUTE * 4);
+    it.pass(MINUTE);
     assert!(!gets_a_ticket(&it, REACTION, "a").await);
     it.pass(MINUTE);
     assert!(gets_a_ticket(&it, REACTION, "a").await);

@@ -18,7 +18,7 @@ pub trait Handler: Send + Sync + 'static {
     fn handle(&self, turn: Turn) -> impl Future<Output = Result<Reply, Failure>> + Send;
 
     /// Whether events of this type are worth a turn. Those that are not are finished at less cost.
-    /// A customer's message always gets one.
+    /// A customer's message always gets one. On AWS the answer may be remembered for two minutes.
     fn wants(&self, _kind: &str) -> bool {
         true
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode, header};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{error, info, warn};
 
 use crate::cached::Cached;
@@ -25,6 +25,8 @@ pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 const MAX_ID_BYTES: usize = 512;
 /// whasp waits 10 s, and a cold start comes out of that.
 const DEADLINE: Duration = Duration::from_secs(7);
+/// A read that can only spare a ticket must leave time for the put and the ticket.
+const LOOK_TIME: Duration = Duration::from_secs(1);
 
 /// Why a request is not acknowledged.
 #[derive(Debug, thiserror::Error)]
@@ -105,7 +107,7 @@ impl Ingress {
         if self.checks_erasures && record.is_report() && self.is_erased(&record).await? {
             record = record.erased(record.received_at + Erasure::KEPT_FOR);
         }
-        if let Some(retention) = self.retention_if_done(&record).await {
+        if let Ok(Some(retention)) = timeout(LOOK_TIME, self.retention_if_done(&record)).await {
             let done = Fate::Done { turn: None, expires_at: record.received_at + retention };
             record = Record { noted: record.is_report(), ..record.with(done) };
         }
@@ -121,7 +123,8 @@ impl Ingress {
 
         let kind = event.as_ref().map_or("unreadable", Event::known_kind);
         if stored.version == record.version {
-            info!(event_id = id.as_str(), r#type = kind, metric.Accepted = 1, "stored");
+            let status = (stored.fate != Fate::Waiting).then(|| stored.status().as_str());
+            info!(event_id = id.as_str(), r#type = kind, status, metric.Accepted = 1, "stored");
         } else {
             info!(event_id = id.as_str(), r#type = kind, metric.Repeated = 1, "already stored");
         }
@@ -130,7 +133,7 @@ impl Ingress {
 
     /// How long to keep an event, if it is done as soon as it is stored.
     async fn retention_if_done(&self, record: &Record) -> Option<Duration> {
-        if record.body.len() > chunks::MAX_INLINE_BYTES {
+        if record.is_erased() || record.body.len() > chunks::MAX_INLINE_BYTES {
             None
         } else if record.kind == MESSAGE_SENT && record.is_report() {
             self.echo_retention(record).await

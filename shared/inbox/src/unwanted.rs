@@ -18,10 +18,9 @@ use crate::settings::{names_type, types};
 use crate::stored::{self, UNWANTED_KEY};
 use crate::time::Time;
 
-/// The types that the worker itself does nothing with, leaving aside messages and reports in a chat.
-const PLAIN: [&str; 5] =
-    ["reaction.received", "number.ready", "webhook.test", MESSAGE_RECEIVED, MESSAGE_SENT];
-const GOOD_FOR: Duration = Duration::from_mins(5);
+/// The frequent types that the worker itself does nothing with, unless they are a message or report in a chat.
+const PLAIN: [&str; 3] = ["reaction.received", MESSAGE_RECEIVED, MESSAGE_SENT];
+const GOOD_FOR: Duration = Duration::from_mins(2);
 const RENEWED_AFTER: Duration = Duration::from_mins(1);
 /// The word is optional, and a turn is waiting.
 const WRITE_TIME: Duration = Duration::from_secs(1);
