@@ -66,7 +66,7 @@ tools: .tools/dev/installed .tools/sam/installed
 
 .tools/%/installed: dev/requirements-%.txt
 	python3 -m venv --clear .tools/$*
-	.tools/$*/bin/pip install --quiet --no-compile --requirement $<
+	.tools/$*/bin/pip install --quiet --requirement $<
 	touch $@
 
 released: $(RELEASED)/$(RELEASE)
