@@ -301,6 +301,8 @@ def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(
         desk.say("old ingress and new worker", padding="z" * 500_000)
         for name in ("old ingress and new worker", "no ticket", *desk.begun):
             desk.answered(name)
+        # An old ingress cannot read what a new worker wrote. `finish` has the new one take this repeat.
+        assert stack.post(desk.events["old ingress and new worker"]) == 503
         desk.kill("dead by the new worker")
         desk.stall("half-sent by the new worker")
 
