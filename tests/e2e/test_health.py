@@ -1,12 +1,13 @@
 """`status` names whatever is wrong, with its fix, and `--check` exits with 1 until it is mended."""
 
 import json
+import threading
 
 import pytest
 
 from local_aws import ROOT
-from mocks import API_KEY, Agent, new_secret
-from receivers import CHAT, message, until
+from mocks import API_KEY, Agent, AwsProxy, new_secret
+from receivers import CHAT, HUNG_SECONDS, message, until
 
 # With this, `status` cannot ask whasp itself.
 NO_KEY = {"WHASP_API_KEY": ""}
@@ -109,6 +110,23 @@ def test_an_unreachable_agent_is_a_problem_until_its_chats_have_caught_up(workin
     agent.listen()
     until(lambda: working.sweep() or working.status()["ok"])
     assert is_healthy(working) and whasp.got[CHAT][-1] == "re: sekrit again"
+
+
+def test_a_failing_turn_that_dies_while_status_reads_still_fails_the_check(stack, agent):
+    reading = threading.Event()
+    agent.script = [(401, b"")] * 5 + [lambda _: reading.wait(HUNG_SECONDS) and (401, b"")]
+    event_id = stack.say("sekrit")
+    until(lambda: len(agent.calls) == 6)
+
+    def die_before_the_chat_is_read(call):
+        if b"chat#" in call.raw:
+            reading.set()
+            until(lambda: stack.show(event_id)["status"] == "dead")
+
+    slow = AwsProxy(stack.aws.port)
+    slow.faults = dict.fromkeys(("GetItem", "BatchGetItem"), die_before_the_chat_is_read)
+    (status,) = stack.json("status", "--check", check=False, env={"AWS_ENDPOINT_URL": slow.url})
+    assert reading.is_set() and status["dead"] == 1
 
 
 def test_a_number_is_a_problem_while_its_latest_rating_is_critical(working):

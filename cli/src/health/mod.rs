@@ -50,6 +50,8 @@ pub struct Cause {
 impl Health {
     pub async fn read(backend: &Backend, lost: &Lost) -> Result<Self> {
         let (inbox, timing) = (&backend.inbox(), backend.timing()?);
+        // Read before the dead, so that a turn that dies meanwhile is seen as one or the other.
+        let pending_sample = sample(inbox, Filter::status(Status::Pending)).await?;
         let stored = async {
             Ok(tokio::try_join!(
                 inbox.store.count(Status::Pending),
@@ -58,13 +60,12 @@ impl Health {
                 Unanswered(inbox).count(),
                 async { CatchUp { inbox, timing }.count().await },
                 Monitor::oldest_pending(inbox),
-                sample(inbox, Filter::status(Status::Pending)),
                 sample(inbox, Filter { newest_first: true, ..Filter::status(Status::Dead) }),
             )?)
         };
         let (stored, dead_letters, mut problems) =
             tokio::try_join!(stored, backend.dead_letters(), problems::outside(backend, lost))?;
-        let (pending, done, dead, waiting, backlogs, oldest, pending_sample, dead_sample) = stored;
+        let (pending, done, dead, waiting, backlogs, oldest, dead_sample) = stored;
         let failing = pending_sample.iter().chain(dead_sample.iter().filter(|it| it.is_stranded));
         problems.add_failures(failing, backlogs, oldest);
         problems.add_backlog(&pending_sample, inbox.now() - timing.burst_max_wait);
