@@ -263,9 +263,7 @@ def released_stack(aws, whasp, tmp_path, parameters):
     until(lambda: stack.worker not in str(stack.functions.list_functions()["Functions"]))
 
 
-def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(
-    released_stack, open_desk, proxy, parameters
-):
+def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(released_stack, open_desk, proxy):
     stack, desk = released_stack, open_desk(released_stack)
 
     def run(**builds):
@@ -281,8 +279,8 @@ def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(
 
     with Traffic(stack) as traffic:
         traffic.wait_for(5)
-        # CloudFormation updates a function's role before its code.
-        deploy(stack.aws, stack.name, stack.folder, Build(ROOT, RELEASED.binaries), **parameters)
+        # CloudFormation updates a function's role before its code. The parameters keep their values.
+        deploy(stack.aws, stack.name, stack.folder, Build(ROOT, RELEASED.binaries))
         stack.stop_schedule()
         run(ingress=CURRENT, monitor=CURRENT)
         desk.say("new ingress and old worker", padding="z" * 500_000)
@@ -316,7 +314,7 @@ def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(
         # The old monitor may give up on what it cannot read, as long as it leaves that whole.
         stack.functions.invoke(FunctionName=stack.outputs["MonitorFunction"], Payload="{}")
 
-        deploy(stack.aws, stack.name, stack.folder, CURRENT, **parameters)
+        deploy(stack.aws, stack.name, stack.folder, CURRENT)
         stack.sweep()
         traffic.wait_for(5)
     desk.finish(traffic)

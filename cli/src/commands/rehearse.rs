@@ -30,7 +30,7 @@ pub struct Args {
     /// Only this chat's
     #[arg(long, allow_hyphen_values = true)]
     chat: Option<String>,
-    /// How many chats to ask about at once
+    /// How many turns to ask about at once
     #[arg(long, default_value_t = 4, value_name = "NUMBER", value_parser = clap::value_parser!(u16).range(1..=100))]
     concurrency: u16,
     #[command(flatten)]

@@ -50,7 +50,7 @@ pub struct Cause {
 impl Health {
     pub async fn read(backend: &Backend, lost: &Lost) -> Result<Self> {
         let (inbox, timing) = (&backend.inbox(), backend.timing()?);
-        // Read before the dead, so that a turn that dies meanwhile is seen as one or the other.
+        // Read before the dead, so that a turn that dies meanwhile is missed only if an index lags.
         let pending_sample = sample(inbox, Filter::status(Status::Pending)).await?;
         let stored = async {
             Ok(tokio::try_join!(
