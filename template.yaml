@@ -58,7 +58,7 @@ Parameters:
     Description: How long a turn waits for an outage of the agent or of whasp to end. 0s turns catching up off.
     Type: String
     Default: 24h
-    AllowedPattern: ^(0s|[1-9][0-9]{0,3}[sm]|[1-9][0-9]?h|([1-9]|[12][0-9]|30)d)$
+    AllowedPattern: ^(0s|[1-9][0-9]{0,3}[sm]|([1-9][0-9]?|[1-6][0-9]{2}|7[01][0-9]|720)h|([1-9]|[12][0-9]|30)d)$
     ConstraintDescription: must be 0s, or a duration such as 90m, 24h or 3d, up to 30d
   PauseFor:
     Description: How long a chat stays paused for a person.

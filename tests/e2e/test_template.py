@@ -57,7 +57,7 @@ def test_no_role_has_a_wildcard_and_ingress_cannot_read_the_credentials():
 @pytest.mark.parametrize(
     ("setting", "parameter", "default", "good", "bad"),
     [
-        ("RETRY_FOR", "RetryFor", "24h", ["0s", "9999m", "99h", "30d"], ["31d", "24", "-1s"]),
+        ("RETRY_FOR", "RetryFor", "24h", ["0s", "9999m", "720h", "30d"], ["721h", "31d", "24", "-1s"]),
         ("PAUSE_FOR", "PauseFor", "12h", ["1s", "9999h", "999d"], ["0s", "3651d", "12"]),
         ("PAUSE_ON_SENT", "PauseOnSent", "false", ["true"], ["yes", "1"]),
         (
