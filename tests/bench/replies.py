@@ -86,6 +86,8 @@ def converse(peer, start_contender, agent_ms, events, chats):
             return sent - numbers.start, time.perf_counter() - began
 
         start("node", peer / "stand-in.mjs", PORT=str(stand_in), AGENT_MS=str(agent_ms))
+        # A contender that starts sooner would begin with an outage.
+        call(f"{outside}/count")
         timed, path, status = start_contender(start, port)
         answer(range(100))
         before = sum(cpu_ms(process.pid) for process in timed)
