@@ -27,12 +27,11 @@ FUZZ_SECONDS ?= 30
 .PHONY: test test-browser lint lint-page tools released watch sim mutants rule-mutants soak fuzz bench bench-recovery install-check deploy-check dependency-check
 .NOTPARALLEL:
 
-# The test that is skipped runs the first 2,000 of the seeds that follow, in a debug build.
+# The test that is skipped runs the first 2,000 of the seeds that `mutants` starts with, in a debug build.
 test: tools released
 	cargo build --locked --workspace --all-targets
 	$(DEV)/python dev/local_aws.py cargo test --locked --workspace -- --include-ignored \
 		--skip every_promise_is_kept_and_every_kind_of_fault_happens
-	$(MAKE) sim SEEDS=5000
 	$(MAKE) mutants
 	$(DEV)/pytest
 

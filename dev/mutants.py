@@ -1,6 +1,7 @@
 """Shows that the simulation can fail: takes each safeguard out of a copy of the source in turn.
 
 The copy is built once, with every safeguard behind a switch that a variable of the environment turns off.
+With all of them on, it must keep every promise.
 """
 
 import os
@@ -11,7 +12,8 @@ import sys
 
 from local_aws import ROOT, TARGET
 
-SEEDS = "20000"
+SEEDS_TO_PASS = 5000
+SEEDS_TO_FAIL = 20_000
 SWITCH = """
 fn mutant(number: usize) -> bool {
     static OFF: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
@@ -183,12 +185,18 @@ def main() -> int:
     if built.returncode:
         raise SystemExit(f"the mutants do not build\n{built.stderr}")
 
+    def simulate(seeds: int, off: int) -> subprocess.CompletedProcess[str]:
+        command = [str(copy / "target/sim/whasp-inbox-sim"), str(seeds)]
+        return subprocess.run(command, env=os.environ | {"MUTANT": str(off)}, capture_output=True, text=True)
+
+    whole = simulate(SEEDS_TO_PASS, off=len(MUTANTS))
+    if whole.returncode:
+        raise SystemExit(f"with every safeguard on: {whole.stdout}{whole.stderr}")
+    print(whole.stdout, end="", flush=True)
+
     survivors = 0
     for number, (name, *_) in enumerate(MUTANTS):
-        env = os.environ | {"MUTANT": str(number)}
-        run = subprocess.run(
-            [copy / "target/sim/whasp-inbox-sim", SEEDS], env=env, capture_output=True, text=True
-        )
+        run = simulate(SEEDS_TO_FAIL, off=number)
         caught = re.search(r"^seed \d+: (P\d+|erase).*", run.stdout, re.MULTILINE)
         print(f"without {name}: {caught[0][:150] if caught else 'NOT CAUGHT'}", flush=True)
         survivors += not caught
