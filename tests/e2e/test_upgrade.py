@@ -300,7 +300,9 @@ def test_a_stack_is_upgraded_with_old_and_new_functions_side_by_side(released_st
         for name in ("old ingress and new worker", "no ticket", *desk.begun):
             desk.answered(name)
         # An old ingress cannot read what a new worker wrote. `finish` has the new one take this repeat.
-        assert stack.post(desk.events["old ingress and new worker"]) == 503
+        repeat = desk.events["old ingress and new worker"]
+        until(lambda: stack.show(repeat["id"])["status"] == "done")
+        assert stack.post(repeat) == 503
         desk.kill("dead by the new worker")
         desk.stall("half-sent by the new worker")
 
